@@ -1,0 +1,1 @@
+"""One parallel-environment profile per application."""

@@ -1,0 +1,3 @@
+from sgetools.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The sgetools command: one thin module per command group."""

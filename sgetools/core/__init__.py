@@ -1,0 +1,1 @@
+"""What every layer needs: errors, plans, value types, rendering and settings."""

@@ -1,0 +1,48 @@
+"""Templates, and the one way in which text gets into a shell script."""
+
+from __future__ import annotations
+
+import functools
+import shlex
+from importlib import resources
+from typing import TYPE_CHECKING
+
+from sgetools.core.errors import InputError
+
+if TYPE_CHECKING:
+    import jinja2
+
+
+class ShellWord(str):
+    """One word of sh that is already quoted, such as `'in.'"$SGE_TASK_ID"`."""
+
+
+def quote(text: object) -> str:
+    """`text` as one sh word, none of whose lines qsub could take for a `#$` directive."""
+    if isinstance(text, ShellWord):
+        return text
+    if "\0" in str(text):
+        raise InputError(f"{text!r} holds a NUL character, which no program can be given")
+    return shlex.quote(str(text)).replace("\n#", "\n''#")
+
+
+def render(template: str, /, **values: object) -> str:
+    return _environment().get_template(f"{template}.j2").render(values)
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    import jinja2
+
+    folder = resources.files("sgetools.templates")
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(lambda name: folder.joinpath(name).read_text("utf-8")),
+        undefined=jinja2.StrictUndefined,
+        keep_trailing_newline=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        comment_start_string="{##",  # The default would match sh's ${#name}.
+        comment_end_string="##}",
+    )
+    environment.filters["sh"] = quote
+    return environment

@@ -1,0 +1,1 @@
+"""Grid Engine itself: its commands, and what they print."""

@@ -1,0 +1,116 @@
+"""A job, and what can be done with it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from sgetools.core.errors import NotFoundError
+from sgetools.core.tasks import TaskRange
+from sgetools.engine.job_details import JobDetails
+from sgetools.engine.job_rows import JobRow
+from sgetools.engine.qstat import job_details
+from sgetools.engine.results import JobResult
+from sgetools.engine.runner import Runner
+from sgetools.engine.waiting import Watcher
+from sgetools.engine.watched import Watched
+
+
+class Job:
+    """Made by `Cell.submit` and `Cell.job`."""
+
+    def __init__(
+        self,
+        runner: Runner,
+        watcher: Watcher,
+        watched: Watched,
+        warnings: tuple[str, ...] = (),
+        tidy: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._runner, self._watcher, self._watched, self._tidy = runner, watcher, watched, tidy
+        self.warnings = warnings
+        """What qsub or a site's hook printed beside the id."""
+
+    @property
+    def id(self) -> int:
+        return self._watched.id
+
+    @property
+    def tasks(self) -> TaskRange | None:
+        return self._watched.tasks
+
+    def __repr__(self) -> str:
+        return f"<Job {self.id}{f' tasks {self.tasks}' if self.tasks else ''}>"
+
+    def status(self) -> list[JobRow]:
+        """Its rows in qstat, at most a second old; none once it has left the queue."""
+        return list(self._watcher.rows([self._watched], max_age=1).get(self.id, ()))
+
+    def done(self) -> bool:
+        """Whether it has left the queue, or has only tasks in error left."""
+        return all(row.is_error for row in self.status())
+
+    def details(self) -> JobDetails | None:
+        """What `qstat -j` says, or None once it has left the queue."""
+        return job_details(self._runner, self.id)
+
+    def wait(self, timeout: float | None = None, *, grace: float | None = None) -> JobResult:
+        """Wait until it ends or is in error. A requeued job is waited for again.
+
+        `grace` is how long an accounting record may take to appear; by default, twice the
+        cell's flush time and 3 s. After `timeout`, `WaitTimeoutError` leaves the job as it is.
+        """
+        return wait_for([self], timeout, grace)[0]
+
+    def delete(self) -> None:
+        """qdel. A job that has already ended is left as it is."""
+        with suppress(NotFoundError):
+            answer = self._change("qdel")
+            self._watched.deleted = True
+            self._watched.deleted_unstarted = not self.tasks and "has deleted job" in answer
+
+    def hold(self) -> None:
+        self._change("qhold")
+
+    def release(self) -> None:
+        self._change("qrls")
+
+    def alter(self, *options: str) -> None:
+        """qalter with these options. As in Grid Engine, `-l` replaces all requests."""
+        self._change("qalter", *options)
+
+    def suspend(self) -> None:
+        self._change("qmod", "-sj")
+
+    def resume(self) -> None:
+        self._change("qmod", "-usj")
+
+    def requeue(self) -> None:
+        """Stop a running job that may be rerun, and queue it again."""
+        self._change("qmod", "-rj")
+
+    def clear_error(self) -> None:
+        """Let a job in Eqw try again."""
+        self._change("qmod", "-cj")
+
+    def _change(self, *command: str) -> str:
+        answer = self._runner.run(*command, str(self.id)).said
+        self._watched.known_since = time.monotonic()
+        return answer
+
+
+def wait_for(jobs: Sequence[Job], timeout: float | None, grace: float | None) -> list[JobResult]:
+    for job in jobs:
+        if job._watched.in_error:  # It may have been cleared since the last wait.
+            job._watched.result, job._watched.known_since = None, time.monotonic()
+    for watcher in {job._watcher for job in jobs}:
+        watcher.wait([job._watched for job in jobs if job._watcher is watcher], timeout, grace)
+    results = []
+    for job in jobs:
+        assert job._watched.result is not None
+        results.append(job._watched.result)
+        if not job._watched.in_error:
+            with suppress(OSError):
+                job._tidy()
+    return results

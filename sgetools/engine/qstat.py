@@ -1,0 +1,32 @@
+"""The calls to qstat."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from sgetools.engine.job_details import JobDetails, parse_job_details
+from sgetools.engine.job_rows import JobRow, parse_jobs
+from sgetools.engine.runner import Runner
+
+
+def qstat(runner: Runner, *options: str) -> bytes:
+    # In UTC, times that come without a zone are never ambiguous.
+    return runner.run("qstat", "-xml", *options, environ={"TZ": "UTC0"}).stdout
+
+
+def list_jobs(
+    runner: Runner, owners: Iterable[str], states: str = "a", options: Iterable[str] = ()
+) -> list[JobRow]:
+    """Users and states are always named, since an sge_qstat file may narrow the defaults."""
+    return parse_jobs(qstat(runner, "-u", ",".join(owners), "-s", states, *options))
+
+
+def job_details(runner: Runner, job_id: int) -> JobDetails | None:
+    return next(iter(parse_job_details(qstat(runner, "-j", str(job_id)))), None)
+
+
+def existing_jobs(runner: Runner, job_ids: Sequence[int]) -> set[int]:
+    """Which of these jobs exist. Unlike a list, `-j` cannot be narrowed by an sge_qstat file."""
+    batches = (job_ids[start : start + 1000] for start in range(0, len(job_ids), 1000))
+    answers = (qstat(runner, "-j", ",".join(map(str, batch))) for batch in batches)
+    return {job.id for answer in answers for job in parse_job_details(answer)}

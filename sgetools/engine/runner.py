@@ -1,0 +1,125 @@
+"""The one place where Grid Engine's commands are run and their failures are named."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+from collections.abc import Callable, Mapping, Sequence
+
+from sgetools.core import errors
+from sgetools.core.files import StrPath
+from sgetools.core.process import Completed, run_process
+from sgetools.core.units import parse_duration
+from sgetools.engine.location import find_program, locate
+
+DEFAULT_TIMEOUT = 30.0
+
+Launcher = Callable[[Sequence[str], str], Sequence[str]]
+"""Turns an argv and its folder into the argv that runs it where the cell can be reached."""
+
+_QMASTER_DOWN = "Check that sge_qmaster runs on the host in {common}/act_qmaster."
+_FAILURES: tuple[tuple[str, type[errors.SgeToolsError], str], ...] = (
+    (
+        r"failed receiving gdi request",
+        errors.QmasterTimeoutError,
+        "the qmaster did not answer. " + _QMASTER_DOWN,
+    ),
+    (
+        r"unable to (contact|send message to) qmaster|commlib error",
+        errors.QmasterUnreachableError,
+        "the qmaster cannot be reached. " + _QMASTER_DOWN,
+    ),
+    (
+        r"must be (manager|operator)|manager privileges",
+        errors.NotAuthorizedError,
+        "this needs a Grid Engine manager. Run it as one, or have one run: qconf -am USER",
+    ),
+    (
+        r"is (no|not an?|neither) (admin|submit)",
+        errors.NotAuthorizedError,
+        "this host may not make that request. Use an admin or submit host (qconf -sh, qconf -ss).",
+    ),
+    (
+        r"does not exist|do not exist|is not (an? |known as)|not defined|invalid queue"
+        r"|No cluster queue|No resource quota set|can't resolve host",
+        errors.NotFoundError,
+        "",
+    ),
+)
+
+
+class Runner:
+    def __init__(
+        self,
+        root: StrPath | None,
+        name: str | None,
+        timeout: float | None,
+        environ: Mapping[str, str],
+        launcher: Launcher | None,
+    ) -> None:
+        self._overrides = dict(environ)
+        merged = {**os.environ, **environ}
+        self.location = locate(merged, root, name)
+        self._overrides.update(SGE_ROOT=str(self.location.root), SGE_CELL=self.location.name)
+        # PATH may belong to another release than a cell that was asked for by its root.
+        self._path = None if root and (self.location.root / "bin").is_dir() else merged.get("PATH")
+        self._programs: dict[str, str] = {}
+        self._launcher = launcher
+        setting = merged.get("SGETOOLS_TIMEOUT")
+        self.timeout = timeout or (parse_duration(setting) if setting else DEFAULT_TIMEOUT)
+
+    @property
+    def environ(self) -> dict[str, str]:
+        """The caller's environment, pointed at this cell."""
+        return {**os.environ, **self._overrides}
+
+    def argv(self, command: Sequence[str], cwd: str = "/") -> list[str]:
+        name, *arguments = command
+        if name not in self._programs:
+            self._programs[name] = find_program(name, self.location.root, self._path)
+        return self.launch([self._programs[name], *arguments], cwd)
+
+    def launch(self, argv: Sequence[str], cwd: str = "/") -> list[str]:
+        """The argv that runs any program where this cell can be reached."""
+        return list(self._launcher(argv, cwd) if self._launcher else argv)
+
+    def run(
+        self,
+        *command: str,
+        stdin: bytes = b"",
+        cwd: str | None = None,
+        environ: Mapping[str, str] | None = None,
+        check: bool = True,
+    ) -> Completed:
+        """Run one command. With `check` off, only a failure to reach the qmaster raises."""
+        if any("\0" in word for word in command):
+            raise errors.InputError(f"an argument of {command[0]} holds a NUL character")
+        try:
+            done = run_process(
+                self.argv(command, cwd or "/"),
+                timeout=self.timeout,
+                environ={**self.environ, "SGE_SINGLE_LINE": "1", **(environ or {})},
+                stdin=stdin,
+                cwd=cwd,
+            )
+        except subprocess.TimeoutExpired:
+            raise errors.QmasterTimeoutError(
+                f"{command[0]}: the qmaster did not answer within {self.timeout:g} s. It may be "
+                "hung or overloaded: check it with qping, or raise SGETOOLS_TIMEOUT.",
+                command=command,
+            ) from None
+        if done.status:
+            error = self.failure(command, done)
+            if check or isinstance(error, errors.QmasterUnreachableError):
+                raise error
+        return done
+
+    def failure(self, command: Sequence[str], done: Completed) -> errors.SgeToolsError:
+        said = done.said or f"exit status {done.status}, and no message"
+        words = f"{command[0]}: {said[:2000]}"
+        for pattern, kind, advice in _FAILURES:
+            if re.search(pattern, said):
+                message = f"{advice.format(common=self.location.common)}\n{words}".lstrip()
+                return kind(message, command=command, output=said)
+        return errors.CommandError(words, command=command, output=said)

@@ -1,0 +1,65 @@
+"""The files of a new cell: what Grid Engine's installer would write."""
+
+from __future__ import annotations
+
+import os
+import pwd
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from sgetools.core.files import write_atomically
+from sgetools.core.render import render
+from sgetools.sandbox.installation import Installation
+
+HEAD = "head"
+# Far from real groups, and from the range by which a real execd here finds and kills its jobs.
+_FIRST_GID = 2_100_000
+
+
+def address(index: int) -> str:
+    return f"10.77.0.{index + 1}"
+
+
+def gid_range(index: int) -> str:
+    """Hosts share a process table, and would kill each other's jobs if they shared group ids."""
+    return f"{_FIRST_GID + 1000 * index}-{_FIRST_GID + 1000 * index + 999}"
+
+
+def user_name() -> str:
+    return pwd.getpwuid(os.geteuid()).pw_name
+
+
+def write_layout(folder: Path, hosts: Sequence[str], installation: Installation) -> None:
+    def make(name: str, mode: int = 0o755) -> None:
+        (folder / name).mkdir()
+        (folder / name).chmod(mode)
+
+    def write(name: str, text: str, mode: int = 0o644) -> None:
+        write_atomically(folder / name, text.encode(), mode)
+
+    for name in ("default", "default/common", "spool", "spool/qmaster", "spool/execd"):
+        make(name)
+    for name in ("etc", "tools", "local", "tmp"):
+        make(name)
+    for name in ("work", *(f"local/{host}" for host in hosts)):
+        make(name, 0o1777)
+    for name in ("bin", "lib", "utilbin"):
+        make(name)
+        (folder / name / installation.arch).symlink_to(getattr(installation, name))
+    (folder / "util").symlink_to(installation.util)
+
+    lines = [f"{address(index)} {host}\n" for index, host in enumerate(hosts)]
+    write("etc/hosts", "127.0.0.1 localhost\n" + "".join(lines))
+    others = re.sub(r"(?m)^hosts:.*", "", Path("/etc/nsswitch.conf").read_text())
+    write("etc/nsswitch.conf", f"hosts: files\n{others}")
+    write("host.sh", render("sandbox/host.sh", folder=folder))
+
+    admin = user_name() if os.geteuid() else "none"
+    write("default/common/act_qmaster", f"{HEAD}\n")
+    write("default/common/bootstrap", render("sandbox/bootstrap", folder=folder, admin_user=admin))
+    write("etc/global", render("sandbox/configuration", folder=folder, gid_range=gid_range(0)))
+    for program in ("lmutil", "licensed-app"):
+        values = {"python": sys.executable, "state": folder / "licenses", "program": program}
+        write(f"tools/{program}", render("sandbox/simulator.sh", **values), 0o755)

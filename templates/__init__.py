@@ -1,0 +1,1 @@
+"""Jinja2 templates of every script and file that sgetools writes."""
