@@ -45,7 +45,7 @@ def write_atomically(path: Path, data: bytes, mode: int = 0o644) -> None:
 
 
 def plan_write(path: Path, text: str, mode: int = 0o644) -> Plan:
-    data = text.encode()
+    data = text.encode(errors="surrogateescape")
     before = _state(path)
     if before == (data, mode):
         return Plan()

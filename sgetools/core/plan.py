@@ -29,12 +29,14 @@ class Plan:
 
     steps: tuple[Step, ...] = ()
     notes: tuple[str, ...] = ()
+    checks: tuple[Callable[[], None], ...] = ()
+    """Called before the first step, and free to raise."""
 
     def __bool__(self) -> bool:
         return bool(self.steps)
 
     def __add__(self, other: Plan) -> Plan:
-        return Plan(self.steps + other.steps, self.notes + other.notes)
+        return Plan(self.steps + other.steps, self.notes + other.notes, self.checks + other.checks)
 
     def __str__(self) -> str:
         lines = []
@@ -51,6 +53,8 @@ class Plan:
             log.info("%s", step.description)
             step.action(lambda undo: undos.append((step.description, undo)))
 
+        for check in self.checks if self.steps else ():
+            check()
         try:
             for step in self.steps:
                 take(step)

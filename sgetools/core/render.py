@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import re
 import shlex
+from collections.abc import Mapping
 from importlib import resources
 from typing import TYPE_CHECKING
 
@@ -24,6 +26,21 @@ def quote(text: object) -> str:
     if "\0" in str(text):
         raise InputError(f"{text!r} holds a NUL character, which no program can be given")
     return shlex.quote(str(text)).replace("\n#", "\n''#")
+
+
+def fill(text: str, expressions: Mapping[str, str]) -> ShellWord:
+    """`text` as one sh word in which each `{name}` is the value of that name's sh expression.
+
+    `{{name}}` is a literal `{name}`. `${name}` and all other braces stay as they are.
+    """
+    names = "|".join(map(re.escape, expressions))
+    pieces = re.split(rf"(?<!\$)\{{(\{{(?:{names})\}}|{names})\}}", text)
+    word = "".join(
+        f'"{expressions[piece]}"' if index % 2 and piece in expressions else quote(piece)
+        for index, piece in enumerate(pieces)
+        if piece
+    )
+    return ShellWord(word or "''")
 
 
 def render(template: str, /, **values: object) -> str:

@@ -10,9 +10,16 @@ from typing import Any, Literal
 from sgetools.core.errors import unknown
 from sgetools.core.files import StrPath
 from sgetools.core.tasks import TaskRange
-from sgetools.engine import hosts
 from sgetools.engine.accounting import AccountingRecord, Position
 from sgetools.engine.config import Config
+from sgetools.engine.hosts import (
+    ClusterQueue,
+    Host,
+    QueueInstance,
+    parse_cluster_queues,
+    parse_hosts,
+    parse_queue_instances,
+)
 from sgetools.engine.job import Job, wait_for
 from sgetools.engine.job_rows import JobRow
 from sgetools.engine.qrsh import CommandResult, RemoteCommand, Session
@@ -75,15 +82,15 @@ class Cell:
             raise unknown("state", state, _STATES)
         return list_jobs(self.runner, [owner], _STATES[state], ["-r"] if requests else [])
 
-    def hosts(self) -> list[hosts.Host]:
-        return hosts.parse_hosts(self.runner.run("qhost", "-q", "-xml").stdout)
+    def hosts(self) -> list[Host]:
+        return parse_hosts(self.runner.run("qhost", "-q", "-xml").stdout)
 
-    def queues(self) -> list[hosts.ClusterQueue]:
-        return hosts.parse_cluster_queues(qstat(self.runner, "-g", "c"))
+    def queues(self) -> list[ClusterQueue]:
+        return parse_cluster_queues(qstat(self.runner, "-g", "c"))
 
-    def queue_instances(self, *, resources: bool = False) -> list[hosts.QueueInstance]:
+    def queue_instances(self, *, resources: bool = False) -> list[QueueInstance]:
         options = ("-F" if resources else "-f", "-s", "r")
-        return hosts.parse_queue_instances(qstat(self.runner, *options))
+        return parse_queue_instances(qstat(self.runner, *options))
 
     def enable(self, queue: str) -> None:
         """Open a queue, or an instance such as `all.q@node1`, to new jobs."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import pwd
 from collections.abc import Callable, Iterable, Mapping
@@ -77,8 +78,11 @@ class Config(Qconf):
         words = ", ".join(f"no {n}" if v is None else f"{n}={v}" for n, v in changes.items())
         return Plan((Step(f"set complex_values of {host}: {words}", action),))
 
-    def require_manager(self) -> None:
-        """Raise `NotAuthorizedError` unless the caller may change the configuration."""
+    def as_manager(self, plan: Plan) -> Plan:
+        """The plan, refusing any caller but a manager before it takes its first step."""
+        return dataclasses.replace(plan, checks=(self._require_manager, *plan.checks))
+
+    def _require_manager(self) -> None:
         user = pwd.getpwuid(os.getuid()).pw_name
         managers = self.names("manager")
         # Some dialects list groups; the qmaster then has the last word.

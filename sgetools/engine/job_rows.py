@@ -68,10 +68,19 @@ class JobRow(NamedTuple):
 
 # Rows are flat, and a cell can list a great many. One pattern reads them several times as
 # fast as an XML library, without a tree in memory; tests hold it equal to lxml's reading.
-_FIELDS = (
-    "JB_job_number JAT_prio JB_name JB_owner state JB_submission_time queue_name slots "
-    "JAT_start_time tasks master"
-).split()
+_FIELDS = [
+    "JB_job_number",
+    "JAT_prio",
+    "JB_name",
+    "JB_owner",
+    "state",
+    "JB_submission_time",
+    "queue_name",
+    "slots",
+    "JAT_start_time",
+    "tasks",
+    "master",
+]
 _ROW = re.compile(
     r"<job_list[^>]*>[^<]*(?:<(?:"
     + "".join(f"{tag}>([^<]*)</{tag}>|" for tag in _FIELDS)

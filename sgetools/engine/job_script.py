@@ -37,7 +37,7 @@ def working_folder(request: JobRequest) -> Path:
     return folder
 
 
-def command_words(command: Sequence[StrPath], folder: Path) -> list[str]:
+def as_words(command: Sequence[StrPath]) -> list[str]:
     if isinstance(command, (str, os.PathLike)) or not command:
         raise InputError(
             f"a command is a list of words, such as ['./solve', 'wing 3.inp'], not {command!r}. "
@@ -48,6 +48,11 @@ def command_words(command: Sequence[StrPath], folder: Path) -> list[str]:
         _check_size(word, f"the argument {word[:20]!r}...")
     if isinstance(command[0], os.PathLike) and "/" not in words[0]:
         words[0] = f"./{words[0]}"  # A Path drops its leading ./
+    return words
+
+
+def command_words(command: Sequence[StrPath], folder: Path) -> list[str]:
+    words = as_words(command)
     program = folder / words[0]
     if "/" in words[0] and os.path.isfile(program) and not os.access(program, os.X_OK):
         raise InputError(f"{words[0]} is not executable: run chmod +x on it, or name its shell")

@@ -36,11 +36,15 @@ _COMPLEX_DEFAULTS = {
     "consumable": "NO",
     "default": "0",
     "urgency": "0",
-    "aapre": "NO",
-    "affinity": "0",
-    "do_report": "YES",
-    "is_static": "NO",
 }
+_DIALECT_DEFAULTS = {"aapre": "NO", "affinity": "0", "do_report": "YES", "is_static": "NO"}
+
+
+def complex_template(name: str, example: Mapping[str, str] | None) -> dict[str, str]:
+    """A new complex, with the columns of an example from the same cell."""
+    row = {"name": name, "shortcut": name, **_COMPLEX_DEFAULTS}
+    columns = example or row
+    return {column: row.get(column, _DIALECT_DEFAULTS.get(column, "0")) for column in columns}
 
 
 def check_name(kind: Kind, name: str) -> None:
@@ -123,8 +127,8 @@ class Qconf:
     def _templates(self, kind: Kind, names: Sequence[str]) -> dict[str, dict[str, str]]:
         """What new objects hold by default in this cell."""
         if kind.name == "complex" and names:
-            row = {column: _COMPLEX_DEFAULTS.get(column, "0") for column in self.all(kind.name)[0]}
-            return {name: {**row, "name": name, "shortcut": name} for name in names}
+            example = self.all(kind.name)[0]
+            return {name: complex_template(name, example) for name in names}
         return {name: self._template(kind, name) if kind.template else {} for name in names}
 
     def _template(self, kind: Kind, name: str) -> dict[str, str]:

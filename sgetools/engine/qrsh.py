@@ -146,6 +146,6 @@ class Session:
 
     def close(self) -> None:
         """End the session and its job."""
-        if self.child.isalive():
+        if self.child.pid and self.child.isalive():
             os.killpg(self.child.pid, signal.SIGINT)
         self.child.close(force=True)

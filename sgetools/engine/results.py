@@ -78,15 +78,15 @@ class JobResult:
 
     @property
     def host(self) -> str | None:
-        return self._telling.record and self._telling.record.host
+        return record.host if (record := self._telling.record) else None
 
     @property
     def started(self) -> datetime | None:
-        return self._telling.record and self._telling.record.started
+        return record.started if (record := self._telling.record) else None
 
     @property
     def ended(self) -> datetime | None:
-        return self._telling.record and self._telling.record.ended
+        return record.ended if (record := self._telling.record) else None
 
     @property
     def _telling(self) -> TaskResult:

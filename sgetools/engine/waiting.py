@@ -57,17 +57,16 @@ class Watcher:
     def wait(self, jobs: Sequence[Watched], timeout: float | None, grace: float | None) -> None:
         """Return once every job has its `result`."""
         began = time.monotonic()
-        recorded_at = failing_since = None
-        retry_at = began
+        retry_at = news_at = began
+        last_progress, failing_since = 0, None
         while open_jobs := [job for job in jobs if job.result is None]:
             now = time.monotonic()
             with self._lock:
                 self._read_records(open_jobs)
-            if all(job.is_recorded for job in open_jobs):
-                recorded_at = recorded_at or now
-                max_age = max(0.2, (now - recorded_at) / 2)
-            else:
-                recorded_at, max_age = None, max(1.0, (now - began) / 2)
+            progress = min(job.progress for job in open_jobs)
+            if progress != last_progress:
+                last_progress, news_at = progress, now
+            max_age = max(0.2 if progress else 1.0, (now - news_at) / 2)
             if now >= retry_at:
                 try:
                     self._settle(open_jobs, min(max_age, LONGEST_POLL_INTERVAL), grace)

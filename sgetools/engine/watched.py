@@ -75,6 +75,11 @@ class Watched:
         finished = len(self.records) - len(self.retried | (self.in_error & self.records.keys()))
         return self.deleted_unstarted or finished + len(self.in_error) >= len(self.task_ids)
 
+    @property
+    def progress(self) -> int:
+        """1 once every task has a record, and 2 once each has its last: then qstat has news."""
+        return 2 if self.is_recorded else int(len(self.records) >= len(self.task_ids))
+
     def conclude(self, details: JobDetails | None, waited: float, conclusive: bool) -> JobResult:
         """`conclusive` says that a record would have appeared by now, had a task started."""
         errors = {task.number: task.errors for task in details.tasks} if details else {}

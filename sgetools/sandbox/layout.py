@@ -54,6 +54,8 @@ def write_layout(folder: Path, hosts: Sequence[str], installation: Installation)
     write("etc/hosts", "127.0.0.1 localhost\n" + "".join(lines))
     others = re.sub(r"(?m)^hosts:.*", "", Path("/etc/nsswitch.conf").read_text())
     write("etc/nsswitch.conf", f"hosts: files\n{others}")
+    # So that root, who often runs a sandbox's jobs, has TMPDIR as any user does on a cluster.
+    write("etc/profile", render("job/tmpdir.sh") + Path("/etc/profile").read_text())
     write("host.sh", render("sandbox/host.sh", folder=folder))
 
     admin = user_name() if os.geteuid() else "none"

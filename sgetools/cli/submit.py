@@ -1,0 +1,102 @@
+"""sgetools submit, and the job options that it shares with arrays."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+import click
+
+from sgetools.cli import options
+from sgetools.cli.output import print_text, say
+from sgetools.engine.cell import Cell
+from sgetools.engine.qsub import Submission
+
+_FAILURES_SHOWN = 10
+
+
+def _words(ctx: click.Context, param: click.Parameter, texts: Iterable[str]) -> list[str]:
+    try:
+        return [word for text in texts for word in shlex.split(text)]
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+# Each is named as the field of JobRequest that it fills.
+job_options = options.stacked(
+    click.option("-N", "--name", help="The job's name.  [default: the command's]"),
+    click.option("-q", "--queue"),
+    click.option("-P", "--project"),
+    click.option(
+        "-l",
+        "--resource",
+        "resources",
+        metavar="NAME=VALUE",
+        multiple=True,
+        callback=options.assignments("NAME=VALUE", bare=lambda name: "true"),
+        help="A request as for qsub -l; per slot, unless its complex counts per job.",
+    ),
+    click.option("--pe", help="The parallel environment."),
+    click.option("--slots", metavar="N[-M]", help="Slots in that environment."),
+    click.option("--time", metavar="DURATION", help="Limit on run time: 1:30:00 or 90m."),
+    click.option("--memory", metavar="SIZE", help="Limit on memory for the whole job: 16G."),
+    click.option("--after", metavar="JOB", type=int, multiple=True, help="Wait for this job."),
+    click.option("--hold", is_flag=True, help="Do not start before qrls."),
+    click.option("-o", "--stdout", metavar="PATH", help="[default: NAME.oJOB]"),
+    click.option("-e", "--stderr", metavar="PATH", help="[default: NAME.eJOB]"),
+    click.option("--cwd", metavar="DIR", help="The job's folder.  [default: this one]"),
+    click.option(
+        "--env",
+        metavar="NAME=VALUE",
+        multiple=True,
+        callback=options.assignments("NAME=VALUE", commas=False, bare=os.environ.get),
+        help="A variable on top of yours.",
+    ),
+    click.option("--inherit-env/--no-inherit-env", default=True, help="Pass your environment."),
+    click.option(
+        "--qsub",
+        "options",
+        metavar="OPTIONS",
+        multiple=True,
+        callback=_words,
+        help="Any other qsub options: --qsub '-R y'.",
+    ),
+    options.dry_run,
+)
+
+
+@click.command(context_settings=options.TRAILING_COMMAND)
+@job_options
+@click.option("--wait", is_flag=True, help="Wait, and exit with the job's status.")
+@click.argument("command", nargs=-1, required=True)
+def submit(command: tuple[str, ...], wait: bool, dry_run: bool, **request: Any) -> None:
+    """Run COMMAND as a job, in this folder and environment, and print the job's id.
+
+    Example: sgetools submit -l i_glide=4 --time 2h --wait -- ./solve 'wing 3.inp'
+    """
+    sys.exit(send(Cell().prepare(command, **request), wait=wait, dry_run=dry_run))
+
+
+def send(submission: Submission, *, wait: bool, dry_run: bool) -> int:
+    """The exit status: the job's own where it has one."""
+    if dry_run:
+        print_text(str(submission))
+        return 0
+    job = submission.send()
+    click.echo(job.id)
+    if not wait:
+        return 0
+    try:
+        result = job.wait()
+    except KeyboardInterrupt:
+        say(f"\nJob {job.id} goes on. To end it: qdel {job.id}")
+        raise
+    for task in result.failures[:_FAILURES_SHOWN]:
+        say(f"Job {job.id}{f'.{task.task}' if task.task else ''} {task.reason}")
+    if job.tasks:
+        say(f"{len(result.tasks) - len(result.failures)} of {len(result.tasks)} tasks succeeded.")
+        return int(not result.succeeded)
+    return result.exit_status if 0 <= result.exit_status < 256 else 1

@@ -1,0 +1,156 @@
+"""Installing and removing a parallel environment, each as one plan."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from sgetools.core.errors import ConflictError, InputError
+from sgetools.core.files import StrPath, plan_delete
+from sgetools.core.plan import Plan, note
+from sgetools.core.stamped import plan_remove_script
+from sgetools.engine.cell import Cell
+from sgetools.engine.field_values import same_value
+from sgetools.engine.qstat import list_jobs
+from sgetools.parallel import profile as profiles
+from sgetools.parallel.attachment import places_of, plan_attach, plan_detach
+from sgetools.parallel.manifest import MANIFEST, Manifest, installed_in, read_manifest
+from sgetools.parallel.profile import Profile
+from sgetools.parallel.scripts import SCRIPTS, plan_scripts
+
+
+def plan_install(
+    cell: Cell,
+    profile: Profile | StrPath,
+    *,
+    name: str | None = None,
+    queues: Collection[str] = (),
+    folder: StrPath | None = None,
+    slots: int | None = None,
+    allocation_rule: str | None = None,
+    mpi_host: str | None = None,
+    replace: bool = False,
+) -> Plan:
+    """Write the scripts, create the PE and attach it to the queues.
+
+    On a PE that is already ours, an option that is not given keeps its value.
+    """
+    profile = profiles.load_profile(profile)
+    name = profiles.check_pe_name(name or profile.name)
+    existing = cell.config.find("pe", name)
+    old_folder, old = (existing and installed_in(existing)) or (None, None)
+    target = _check_folder(Path(folder or old_folder or _default_folder(cell, name)), name)
+    tight = _tight_fields(profile, target)
+    if existing and not replace:
+        _refuse_site_settings(existing, old, tight)
+
+    manifest = Manifest(name, profile.name, mpi_host, tight)
+    if old:
+        former = {*old.former_folders, str(old_folder)} - {str(target)}
+        manifest = dataclasses.replace(
+            manifest,
+            mpi_host=mpi_host or old.mpi_host,
+            replaced=old.replaced,
+            replaced_queues=old.replaced_queues,
+            former_folders=sorted(former),
+        )
+    elif existing:
+        places = places_of(name, cell.config.all("queue"))
+        manifest = dataclasses.replace(manifest, replaced=dict(existing), replaced_queues=places)
+
+    fields: dict[str, str | int] = dict(tight)
+    is_new = not old or old.profile != profile.name
+    if slots is not None or is_new:
+        fields["slots"] = profiles.check_slots(profile.slots if slots is None else slots)
+    if allocation_rule is not None or is_new:
+        rule = profile.allocation_rule if allocation_rule is None else allocation_rule
+        fields["allocation_rule"] = profiles.allocation_rule(rule)
+
+    scripts = plan_scripts(profile, target, mpi_host=manifest.mpi_host, replace=replace)
+    pe, record = cell.config.plan("pe", {name: fields}), manifest.plan_save(target)
+    # In this order, a run that was killed anywhere leaves a PE that the next run knows as ours.
+    plan = scripts + (pe + record if target == old_folder else record + pe)
+    plan += plan_attach(cell.config, name, [queues] if isinstance(queues, str) else queues)
+    if target != old_folder:
+        plan += note(f"Every execution host and user must be able to read {target}.")
+    return cell.config.as_manager(plan)
+
+
+def plan_remove(cell: Cell, name: str) -> Plan:
+    """Detach and delete a PE of ours, or bring back the one it replaced, and delete its scripts."""
+    existing = cell.config.find("pe", profiles.check_pe_name(name))
+    if existing is None:
+        return _plan_delete_files(_default_folder(cell, name), name)
+    found = installed_in(existing)
+    if found is None:
+        raise ConflictError(
+            f"the PE {name} was not installed by sgetools, and stays. To delete it anyway, take "
+            f"it off its queues and run: qconf -dp {name}"
+        )
+    folder, manifest = found
+    plan = plan_detach(cell.config, name, keep=manifest.replaced_queues)
+    plan += cell.config.plan("pe", {name: manifest.replaced})
+    if manifest.replaced:
+        # qconf refuses to delete a PE that is in use, but would let us change one.
+        _refuse_if_running(cell, name)
+        plan += note(f"{name} is again the PE that it was before --replace.")
+    for each in [*map(Path, manifest.former_folders), folder]:
+        plan += _plan_delete_files(each, name)
+    return cell.config.as_manager(plan)
+
+
+def _default_folder(cell: Cell, name: str) -> Path:
+    return cell.common / "sgetools" / "pe" / name
+
+
+def _check_folder(folder: Path, name: str) -> Path:
+    folder = folder.absolute()
+    if not re.fullmatch(r"[\w./+-]+", str(folder), re.ASCII):
+        raise InputError(
+            f"Grid Engine cannot start scripts in {str(folder)!r}: choose a folder whose path "
+            "has only letters, digits and _./+-"
+        )
+    if (other := read_manifest(folder)) and other.name != name:
+        raise ConflictError(f"{folder} holds the scripts of the PE {other.name}: choose another")
+    return folder
+
+
+def _tight_fields(profile: Profile, folder: Path) -> dict[str, str]:
+    flags = " -catch_rsh" * bool(profile.wrap) + " -unique" * profile.unique
+    return {
+        "start_proc_args": f"{folder}/startmpi.sh{flags} $pe_hostfile",
+        "stop_proc_args": f"{folder}/stopmpi.sh",
+        "control_slaves": "TRUE",
+        "job_is_first_task": str(profile.job_is_first_task).upper(),
+    }
+
+
+def _refuse_site_settings(
+    pe: Mapping[str, str], manifest: Manifest | None, wanted: Mapping[str, str]
+) -> None:
+    if manifest is None:
+        raise ConflictError(
+            f"the PE {pe['pe_name']} exists, and was not installed by sgetools. Choose another "
+            "--name, or use --replace; `pe remove` then brings it back."
+        )
+    for field, value in wanted.items():
+        if not any(same_value(field, pe[field], ours) for ours in (value, manifest.fields[field])):
+            raise ConflictError(
+                f"{field} of the PE {manifest.name} was changed by hand to {pe[field]!r}. "
+                "To set it again, use --replace."
+            )
+
+
+def _refuse_if_running(cell: Cell, name: str) -> None:
+    if running := list_jobs(cell.runner, ["*"], "rs", ["-pe", name]):
+        raise ConflictError(f"job {running[0].id} is running in the PE {name}: wait until it ends")
+
+
+def _plan_delete_files(folder: Path, name: str) -> Plan:
+    manifest = read_manifest(folder)
+    if manifest is None or manifest.name != name:
+        return Plan()
+    scripts = sum((plan_remove_script(folder / script) for script in SCRIPTS), Plan())
+    return scripts + plan_delete(folder / MANIFEST)
