@@ -20,7 +20,7 @@ from sgetools.engine.hosts import (
     parse_hosts,
     parse_queue_instances,
 )
-from sgetools.engine.job import Job, wait_for
+from sgetools.engine.job import DONE, Job, wait_for
 from sgetools.engine.job_rows import JobRow
 from sgetools.engine.qrsh import CommandResult, RemoteCommand, Session
 from sgetools.engine.qstat import job_details, list_jobs, qstat
@@ -100,7 +100,7 @@ class Cell:
         self.runner.run("qmod", "-d", queue)
 
     def clear_error(self, queue: str) -> None:
-        self.runner.run("qmod", "-cq", queue)
+        self.runner.run("qmod", "-cq", queue, harmless=DONE)
 
     def submit(
         self, command: Sequence[StrPath], request: JobRequest | None = None, **options: Any
@@ -139,11 +139,9 @@ class Cell:
     def delete(self, jobs: Iterable[int | HasId]) -> None:
         """qdel many jobs in few calls. Those that have already ended are passed over."""
         ids = sorted({job_id(job) for job in jobs})
+        gone = f"{DONE}|does not exist"
         for start in range(0, len(ids), 1000):
-            command = ("qdel", ",".join(map(str, ids[start : start + 1000])))
-            done = self.runner.run(*command, check=False)
-            if done.status and not all(map(_is_harmless, done.said.splitlines())):
-                raise self.runner.failure(command, done)
+            self.runner.run("qdel", ",".join(map(str, ids[start : start + 1000])), harmless=gone)
 
     def accounting(self, job: int | HasId) -> list[AccountingRecord]:
         """A job's records in the current accounting file: one per task and attempt."""
@@ -180,8 +178,3 @@ def _request(request: JobRequest | None, options: Mapping[str, Any]) -> JobReque
         if name not in known:
             raise unknown("job option", name, known)
     return dataclasses.replace(request or JobRequest(), **options)
-
-
-def _is_harmless(qdel_line: str) -> bool:
-    phrases = ("does not exist", "has deleted job", "for deletion", "already in deletion")
-    return any(phrase in qdel_line for phrase in phrases)

@@ -16,6 +16,9 @@ from sgetools.engine.runner import Runner
 from sgetools.engine.waiting import Watcher
 from sgetools.engine.watched import Watched
 
+# qmod and qdel can say these and still exit 1.
+DONE = "cleared error state|is already|has deleted job|for deletion|changed state of"
+
 
 class Job:
     """Made by `Cell.submit` and `Cell.job`."""
@@ -49,7 +52,8 @@ class Job:
 
     def done(self) -> bool:
         """Whether it has left the queue, or has only tasks in error left."""
-        return all(row.is_error for row in self.status())
+        rows = self.status()
+        return all(row.is_error for row in rows) if rows else self.details() is None
 
     def details(self) -> JobDetails | None:
         """What `qstat -j` says, or None once it has left the queue."""
@@ -95,7 +99,7 @@ class Job:
         self._change("qmod", "-cj")
 
     def _change(self, *command: str) -> str:
-        answer = self._runner.run(*command, str(self.id)).said
+        answer = self._runner.run(*command, str(self.id), harmless=DONE).said
         self._watched.known_since = time.monotonic()
         return answer
 

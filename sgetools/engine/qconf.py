@@ -26,7 +26,7 @@ Fields = Optional[Mapping[str, str]]
 """An object's fields, or None where it does not exist."""
 
 _NAMES_PER_CALL = 1000
-_EMPTY_LIST = re.compile(r"(?m)^no .* defined$")
+_EMPTY_LIST = r"(?m)^no .* defined$"
 # Anything else could pass for an option, a pattern or a second name.
 _NAME = re.compile(r"(?!-|\.\.?$)[^\x00-\x20\x7f,*?\[\]{}|()/\\'\"]{1,512}")
 _COMPLEX_DEFAULTS = {
@@ -66,12 +66,8 @@ class Qconf:
         flag = kind_named(kind).list
         if not flag:
             return [found.name for found in self.all(kind)]
-        done = self._runner.run("qconf", flag, check=False)
-        if _EMPTY_LIST.search(done.said):
-            return []
-        if done.status:
-            raise self._runner.failure(("qconf", flag), done)
-        return os.fsdecode(done.stdout).split()
+        done = self._runner.run("qconf", flag, harmless=_EMPTY_LIST)
+        return [] if re.search(_EMPTY_LIST, done.said) else os.fsdecode(done.stdout).split()
 
     def all(self, kind: str) -> list[ConfigObject]:
         """Every object of a kind, read in as few calls as possible."""

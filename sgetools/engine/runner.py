@@ -91,8 +91,12 @@ class Runner:
         cwd: str | None = None,
         environ: Mapping[str, str] | None = None,
         check: bool = True,
+        harmless: str = "",
     ) -> Completed:
-        """Run one command. With `check` off, only a failure to reach the qmaster raises."""
+        """Run one command. With `check` off, only a failure to reach the qmaster raises.
+
+        It has not failed, whatever its status, if the pattern `harmless` is in every line it said.
+        """
         if any("\0" in word for word in command):
             raise errors.InputError(f"an argument of {command[0]} holds a NUL character")
         try:
@@ -109,7 +113,7 @@ class Runner:
                 "hung or overloaded: check it with qping, or raise SGETOOLS_TIMEOUT.",
                 command=command,
             ) from None
-        if done.status:
+        if done.status and not (harmless and _says_only(harmless, done)):
             error = self.failure(command, done)
             if check or isinstance(error, errors.QmasterUnreachableError):
                 raise error
@@ -123,3 +127,7 @@ class Runner:
                 message = f"{advice.format(common=self.location.common)}\n{words}".lstrip()
                 return kind(message, command=command, output=said)
         return errors.CommandError(words, command=command, output=said)
+
+
+def _says_only(pattern: str, done: Completed) -> bool:
+    return bool(done.said) and all(re.search(pattern, line) for line in done.said.splitlines())

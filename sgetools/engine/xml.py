@@ -12,12 +12,15 @@ if TYPE_CHECKING:
 
 # Grid Engine copies such bytes from a job's environment, though XML forbids them.
 _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+# Unused, and not always an address that lxml accepts.
+_SCHEMA = re.compile(r"""\sxmlns:xsd=("[^"]*"|'[^']*')""")
 
 
 def parse_xml(data: bytes, root_tag: str) -> Element:
     from lxml import etree
 
     text = _FORBIDDEN.sub("\ufffd", data.decode(errors="replace"))
+    text = _SCHEMA.sub("", text, count=1)
     parser = etree.XMLParser(resolve_entities=False, no_network=True, remove_blank_text=True)
     try:
         root = etree.fromstring(text.lstrip().encode(), parser)

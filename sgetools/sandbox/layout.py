@@ -6,7 +6,7 @@ import os
 import pwd
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from sgetools.core.files import write_atomically
@@ -14,6 +14,8 @@ from sgetools.core.render import render
 from sgetools.sandbox.installation import Installation
 
 HEAD = "head"
+USERS = {"ada": 2_000_001, "bob": 2_000_002}
+"""Ordinary users who exist only inside a sandbox that root started."""
 # Far from real groups, and from the range by which a real execd here finds and kills its jobs.
 _FIRST_GID = 2_100_000
 
@@ -56,6 +58,14 @@ def write_layout(folder: Path, hosts: Sequence[str], installation: Installation)
     write("etc/nsswitch.conf", f"hosts: files\n{others}")
     # So that root, who often runs a sandbox's jobs, has TMPDIR as any user does on a cluster.
     write("etc/profile", render("job/tmpdir.sh") + Path("/etc/profile").read_text())
+    users = USERS if os.geteuid() == 0 else {}
+    make("home")
+    for name, uid in users.items():
+        make(f"home/{name}")
+        os.chown(folder / "home" / name, uid, uid)
+    groups = "".join(f"{name}:x:{uid}:\n" for name, uid in users.items())
+    write("etc/group", groups + Path("/etc/group").read_text())
+    write("etc/passwd", _accounts(folder, users) + Path("/etc/passwd").read_text())
     write("host.sh", render("sandbox/host.sh", folder=folder))
 
     admin = user_name() if os.geteuid() else "none"
@@ -65,3 +75,12 @@ def write_layout(folder: Path, hosts: Sequence[str], installation: Installation)
     for program in ("lmutil", "licensed-app"):
         values = {"python": sys.executable, "state": folder / "licenses", "program": program}
         write(f"tools/{program}", render("sandbox/simulator.sh", **values), 0o755)
+
+
+def _accounts(folder: Path, users: Mapping[str, int]) -> str:
+    caller = pwd.getpwuid(os.geteuid())
+    # qrsh needs a login shell, which a build server's account often lacks.
+    shell = "/bin/sh" if caller.pw_shell.endswith(("nologin", "false")) else caller.pw_shell
+    lines = [f"{caller.pw_name}:x:{caller.pw_uid}:{caller.pw_gid}::{caller.pw_dir}:{shell}\n"]
+    lines += [f"{name}:x:{n}:{n}::{folder}/home/{name}:/bin/bash\n" for name, n in users.items()]
+    return "".join(lines)

@@ -1,0 +1,48 @@
+# `make demo` and `make test` do all their own set-up on Debian and Ubuntu.
+
+# The system's Python, since jobs of other users cannot read one under a private home.
+PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
+VENV ?= .venv
+SYSTEM_PACKAGES ?= yes
+DEMO_PACKAGES = python3-venv iproute2 gcc libc6-dev openmpi-bin libopenmpi-dev
+TEST_PACKAGES = $(DEMO_PACKAGES) mpich libmpich-dev shellcheck git gawk
+
+BIN = $(abspath $(VENV))/bin
+get_packages = $(if $(filter yes,$(SYSTEM_PACKAGES)),sh scripts/system-packages.sh $(1),true)
+# Where ordinary users may not make namespaces, as on Ubuntu 24.04, the sandbox needs sudo.
+AS_ABLE_USER = $$(unshare --user --map-root-user --net true 2>/dev/null || \
+	[ "$$(id -u)" = 0 ] || echo sudo env PYTHONDONTWRITEBYTECODE=1)
+
+.PHONY: demo test lint benchmark demo-packages test-packages
+.DEFAULT_GOAL := demo
+
+demo: $(VENV)/installed
+	@$(AS_ABLE_USER) env PATH="$(BIN):$$PATH" sgetools sandbox run --nodes 3 -- sh scripts/demo.sh
+
+test: lint
+	$(AS_ABLE_USER) "$(BIN)/pytest" -q -p no:cacheprovider -n 4 --dist loadfile $(ARGS)
+
+lint: $(VENV)/installed-dev
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy"
+	"$(BIN)/lint-imports" --no-cache
+	shellcheck .ci/run scripts/*.sh templates/*.sh
+
+benchmark: $(VENV)/installed-dev
+	$(AS_ABLE_USER) "$(BIN)/python" -m benchmarks $(ARGS)
+
+demo-packages:
+	@$(call get_packages,$(DEMO_PACKAGES))
+
+test-packages:
+	@$(call get_packages,$(TEST_PACKAGES))
+
+$(VENV)/installed: setup.cfg | demo-packages
+	$(PYTHON) -m venv "$(VENV)"
+	"$(BIN)/pip" install -q -e .
+	@touch $@
+
+$(VENV)/installed-dev: $(VENV)/installed | test-packages
+	"$(BIN)/pip" install -q -e '.[dev]'
+	@touch $@

@@ -1,0 +1,1 @@
+"""Each module here with a `measure` function is one benchmark."""

@@ -1,0 +1,37 @@
+"""The rendered startmpi.sh, beside Debian's."""
+
+import os
+import tempfile
+from pathlib import Path
+
+from benchmarks.timing import Row, command, duration, medians, speedup
+from sgetools.parallel import plan_scripts
+from sgetools.sandbox.installation import find_installation
+
+
+def measure():
+    stock = find_installation().util.parent / "mpi/startmpi.sh"
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        plan_scripts("mpich-p4", folder / "pe").apply()
+
+        def start(script, slots, per_host=32):
+            hosts = range(max(1, slots // per_host))
+            lines = (
+                f"n{n}.example.org {min(slots, per_host)} all.q@n{n} UNDEFINED\n" for n in hosts
+            )
+            (folder / f"hosts{slots}").write_text("".join(lines))
+            run = command(script, folder / f"hosts{slots}", env={**os.environ, "TMPDIR": name})
+
+            def call():
+                (folder / "machines").unlink(missing_ok=True)
+                run()
+                assert len((folder / "machines").read_bytes().split()) == slots
+
+            return call
+
+        ours = folder / "pe/startmpi.sh"
+        for slots, target in ((16, None), (4096, 100)):
+            times = medians(start(ours, slots), start(stock, slots), rounds=3)
+            yield speedup(f"startmpi.sh, {slots:,} slots", times[0], "Debian's", times[1], target)
+        yield Row("startmpi.sh, 40,960 slots", duration(*medians(start(ours, 40960), rounds=9)))
