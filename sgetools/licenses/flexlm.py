@@ -17,7 +17,7 @@ _COUNTED = re.compile(
 _OLD_COUNTED = re.compile(r"\(Total of (\d+) licen[cs]es? available\)")
 _RESERVATION = re.compile(_START + r"(\d+) RESERVATIONs? for ")
 _HANDLE = re.compile(
-    r" \(v[^()]*\) \([^()\s]+/\d+ \d+\)(?:, start [^,(]*(?:, (\d+) licen)?| queued for (\d+))"
+    r" \(v[^()]*\) \([^()]+\)(?:, start [^,(]*(?:, (\d+) licen)?| queued for (\d+))"
 )
 _FATAL = re.compile(_START + r"((?:Error getting status|lmgrd is not running):.*)")
 _PART_DOWN = re.compile(_START + r"(?!Users of)([^\s:]+: .*\(-\d+,-?\d+.*)")
