@@ -26,7 +26,7 @@ lint: $(VENV)/installed-dev
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
-	"$(BIN)/lint-imports" --no-cache
+	"$(BIN)/lint-imports" --no-cache --no-logo
 	shellcheck .ci/run scripts/*.sh templates/*.sh
 
 benchmark: $(VENV)/installed-dev

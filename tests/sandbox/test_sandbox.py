@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import SGETOOLS, is_gone, sandbox_init, wait_until
+from support import REPOSITORY, SGETOOLS, is_gone, sandbox_init, wait_until
 
 from sgetools.core.errors import SandboxError
 from sgetools.sandbox import Sandbox, folders, installation
@@ -111,11 +111,6 @@ def test_the_folder_of_a_crashed_sandbox_is_swept_and_no_other(tmp_path, monkeyp
 
 def test_a_site_can_use_the_fixtures(pytester):
     pytester.makeini("[pytest]\nsge_nodes = 1")
-    pytester.makepyfile(
-        """
-        def test_site_script(sge_sandbox, sge_cell):
-            assert sge_sandbox.run(["qconf", "-sel"]).stdout == "node1\\n"
-            assert sge_cell.config.names("queue") == ["all.q"]
-        """
-    )
+    page = (REPOSITORY / "docs/sandbox.md").read_text()
+    pytester.makepyfile(page.partition("```python\n")[2].partition("```")[0])
     pytester.run(sys.executable, "-m", "pytest").assert_outcomes(passed=1)
