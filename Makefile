@@ -5,7 +5,7 @@ PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 VENV ?= .venv
 SYSTEM_PACKAGES ?= yes
 DEMO_PACKAGES = python3-venv iproute2 gcc libc6-dev openmpi-bin libopenmpi-dev
-TEST_PACKAGES = $(DEMO_PACKAGES) mpich libmpich-dev shellcheck git gawk
+TEST_PACKAGES = $(DEMO_PACKAGES) mpich libmpich-dev shellcheck git gawk patch
 
 BIN = $(abspath $(VENV))/bin
 get_packages = $(if $(filter yes,$(SYSTEM_PACKAGES)),sh scripts/system-packages.sh $(1),true)
@@ -27,7 +27,7 @@ lint: $(VENV)/installed-dev
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports" --no-cache --no-logo
-	shellcheck .ci/run scripts/*.sh templates/*.sh
+	shellcheck .ci/run scripts/*.sh templates/*.sh tests/*/*.sh
 
 benchmark: $(VENV)/installed-dev
 	$(AS_ABLE_USER) "$(BIN)/python" -m benchmarks $(ARGS)

@@ -17,6 +17,7 @@ COMMANDS = {
     "jobs": ("status", "List the jobs."),
     "license": ("license", "Count licences as Grid Engine resources."),
     "pe": ("pe", "Install tightly integrated MPI environments."),
+    "reap": ("reap", "Find, and kill, what ended jobs left on this host."),
     "sandbox": ("sandbox", "Run a real, throwaway cell on this machine."),
     "submit": ("submit", "Run a command as a job."),
 }

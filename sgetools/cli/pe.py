@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import click
 
 from sgetools import parallel
 from sgetools.cli import options
-from sgetools.cli.output import carry_out, print_json, print_table, print_text
+from sgetools.cli.output import carry_out, print_json, print_table, print_text, say
 from sgetools.engine.cell import Cell
 from sgetools.parallel.scripts import SCRIPTS
 
@@ -54,7 +55,7 @@ def install(profile: str, dry_run: bool, **settings: Any) -> None:
 
 @pe.command(epilog=_PROFILES)
 @_profile
-@click.argument("script", type=click.Choice(SCRIPTS), required=False)
+@click.argument("script", type=click.Choice([*SCRIPTS, "example"]), required=False)
 @click.option("--dir", "folder", metavar="DIR", help="Write the scripts here.")
 @_mpi_host
 @options.as_json
@@ -69,6 +70,8 @@ def render(
 ) -> None:
     """Print a profile's scripts, or write them to a folder. No cell is needed.
 
+    The script `example` is a job to start from.
+
     Example: sgetools pe render turbomole startmpi.sh
     """
     if folder:
@@ -77,6 +80,8 @@ def render(
         carry_out(parallel.plan_scripts(profile, folder, mpi_host=mpi_host), dry_run)
         return
     scripts = parallel.render_scripts(profile, mpi_host=mpi_host)
+    if script == "example":
+        scripts = {script: parallel.load_profile(profile).example}
     if as_json:
         print_json({script: scripts[script]} if script else scripts)
     elif script:
@@ -98,7 +103,8 @@ def list_(profiles: bool, as_json: bool) -> None:
         if as_json:
             print_json(available)
         else:
-            print_table(("PROFILE", "FOR"), ((p.name, p.description) for p in available))
+            rows = ((p.name, p.tested_with or "untested", p.description) for p in available)
+            print_table(("PROFILE", "TESTED WITH", "FOR"), rows)
         return
     found = parallel.list_environments(Cell())
     if as_json:
@@ -138,3 +144,45 @@ def remove(name: str, dry_run: bool) -> None:
     Example: sgetools pe remove mpich
     """
     carry_out(parallel.plan_remove(Cell(), name), dry_run)
+
+
+@pe.command()
+@click.argument("name")
+@click.option("--user", help="Submit as this user.  [default: SUDO_USER, or you]")
+@click.option("--dir", "folder", metavar="DIR", help="A shared folder.  [default: this, or home]")
+@click.option("--slots", type=click.IntRange(1), help="[default: enough for two hosts]")
+@click.option("--timeout", type=click.FloatRange(1), default=120, help="Seconds for jobs to start.")
+@options.as_json
+def verify(name: str, as_json: bool, **settings: Any) -> None:
+    """Check a PE, ours or not, by running a small job in it. Exits 1 if a check fails.
+
+    Example: sgetools pe verify mpich --user ada
+    """
+    checks = parallel.verify(Cell(), name, **settings)
+    if as_json:
+        print_json(checks)
+    else:
+        for check in checks:
+            print_text(f"{check.status:4}  {check.name:10}  {check.finding}\n")
+            print_text(f"{'':18}Remedy: {check.remedy}\n" if check.remedy else "")
+    sys.exit(any(check.status == "fail" for check in checks))
+
+
+@pe.command()
+@click.argument("file")
+@click.option("--patch", is_flag=True, help="Print only the patch that adds a missing exec.")
+@options.as_json
+def inspect(file: str, patch: bool, as_json: bool) -> None:
+    """Say what a vendor's binary or launcher script needs to be tight. FILE is never run.
+
+    Example: sgetools pe inspect /opt/adf/bin/adf.exe
+    """
+    found = parallel.inspect_file(file)
+    if patch:
+        print_text(found.patch)
+        if not found.patch:
+            say(f"No command line in {file} lacks exec.")
+    elif as_json:
+        print_json(found)
+    else:
+        print_text(str(found))

@@ -31,6 +31,7 @@ _shape = options.stacked(
         callback=options.assignments("FEATURE=N"),
         help="What the simulated server has.  [default: IMPACT_GLIDE=40, IMPACT_MAIN=20]",
     ),
+    click.option("--two-names", is_flag=True, help="Let host_aliases call node1 ic1, and so on."),
     options.dry_run,
 )
 

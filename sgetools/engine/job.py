@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from sgetools.core.errors import NotFoundError
 from sgetools.core.tasks import TaskRange
+from sgetools.engine.accounting import AccountingRecord
 from sgetools.engine.job_details import JobDetails
 from sgetools.engine.job_rows import JobRow
 from sgetools.engine.qstat import job_details
@@ -32,6 +33,7 @@ class Job:
         tidy: Callable[[], None] = lambda: None,
     ) -> None:
         self._runner, self._watcher, self._watched, self._tidy = runner, watcher, watched, tidy
+        self._first_position = watched.position
         self.warnings = warnings
         """What qsub or a site's hook printed beside the id."""
 
@@ -58,6 +60,11 @@ class Job:
     def details(self) -> JobDetails | None:
         """What `qstat -j` says, or None once it has left the queue."""
         return job_details(self._runner, self.id)
+
+    def accounting(self) -> list[AccountingRecord]:
+        """Its records so far: one per task, attempt and remote task."""
+        records, _ = self._watcher.accounting.read({self.id}, self._first_position)
+        return [record for record in records if self._watched.is_own(record)]
 
     def wait(self, timeout: float | None = None, *, grace: float | None = None) -> JobResult:
         """Wait until it ends or is in error. A requeued job is waited for again.

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import os
+import pwd
 import re
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
@@ -79,6 +81,19 @@ class Runner:
         if name not in self._programs:
             self._programs[name] = find_program(name, self.location.root, self._path)
         return self.launch([self._programs[name], *arguments], cwd)
+
+    def as_user(self, user: str) -> Runner:
+        """A runner whose commands run as this user. Only root can use it."""
+        try:
+            account = pwd.getpwnam(user)
+            home, gid = account.pw_dir, str(account.pw_gid)
+        except KeyError:
+            raise errors.InputError(f"there is no user {user!r} on this host") from None
+        switch = ["setpriv", f"--reuid={user}", f"--regid={gid}", "--init-groups"]
+        other = copy.copy(self)
+        other._overrides = {**self._overrides, "HOME": home, "USER": user, "LOGNAME": user}
+        other._launcher = lambda argv, cwd: self.launch([*switch, *argv], cwd)
+        return other
 
     def launch(self, argv: Sequence[str], cwd: str = "/") -> list[str]:
         """The argv that runs any program where this cell can be reached."""

@@ -47,9 +47,11 @@ class Watched:
     def task_ids(self) -> Sequence[int | None]:
         return self.tasks.ids if self.tasks else [None]
 
+    def is_own(self, record: AccountingRecord) -> bool:
+        return not (record.submitted and self.submitted and record.submitted < self.submitted)
+
     def see_record(self, record: AccountingRecord) -> None:
-        is_older = record.submitted and self.submitted and record.submitted < self.submitted
-        if record.pe_task or is_older:
+        if record.pe_task or not self.is_own(record):
             return
         if record.task and not self.tasks and record.task > 1:
             raise InputError(

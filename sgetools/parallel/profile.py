@@ -27,6 +27,8 @@ _KEY_TYPES = {
     "short_names": bool,
     "extra_master_entry": bool,
     "environment": dict,
+    "tested_with": str,
+    "example": str,
 }
 
 
@@ -42,6 +44,10 @@ class Profile:
     short_names: bool = True
     extra_master_entry: bool = False
     environment: Mapping[str, str] = field(default_factory=dict)
+    tested_with: str = ""
+    """What it was really run with; empty if nothing."""
+    example: str = ""
+    """A job script."""
 
     def __post_init__(self) -> None:
         check_pe_name(self.name)

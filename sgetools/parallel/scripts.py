@@ -13,7 +13,7 @@ from sgetools.core.render import fill, render
 from sgetools.core.stamped import plan_install_script, stamp
 from sgetools.parallel.profile import Profile, load_profile
 
-SCRIPTS = ("rsh", "stopmpi.sh", "startmpi.sh")
+SCRIPTS = ("sweep.sh", "task.sh", "rsh", "stopmpi.sh", "startmpi.sh")
 _PLACEHOLDERS = {"machines": "$TMPDIR/machines", "tmpdir": "$TMPDIR", "slots": "${NSLOTS:-}"}
 # Only what every awk reads alike.
 _REWRITE = re.compile(r"s/((?:[\w^$.*+?|()\[\]-]|\\\.)+)/([\w.&-]*)/", re.ASCII)

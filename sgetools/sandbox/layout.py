@@ -20,8 +20,8 @@ USERS = {"ada": 2_000_001, "bob": 2_000_002}
 _FIRST_GID = 2_100_000
 
 
-def address(index: int) -> str:
-    return f"10.77.0.{index + 1}"
+def address(index: int, network: int = 77) -> str:
+    return f"10.{network}.0.{index + 1}"
 
 
 def gid_range(index: int) -> str:
@@ -33,7 +33,9 @@ def user_name() -> str:
     return pwd.getpwuid(os.geteuid()).pw_name
 
 
-def write_layout(folder: Path, hosts: Sequence[str], installation: Installation) -> None:
+def write_layout(
+    folder: Path, hosts: Sequence[str], installation: Installation, two_names: bool
+) -> None:
     def make(name: str, mode: int = 0o755) -> None:
         (folder / name).mkdir()
         (folder / name).chmod(mode)
@@ -53,6 +55,10 @@ def write_layout(folder: Path, hosts: Sequence[str], installation: Installation)
     (folder / "util").symlink_to(installation.util)
 
     lines = [f"{address(index)} {host}\n" for index, host in enumerate(hosts)]
+    if two_names:
+        inner = {host: f"ic{index}" for index, host in enumerate(hosts) if index}
+        lines += [f"{address(index, 78)} {name}\n" for index, name in enumerate(inner.values(), 1)]
+        write("default/common/host_aliases", "".join(f"{inner[h]} {h}\n" for h in inner))
     write("etc/hosts", "127.0.0.1 localhost\n" + "".join(lines))
     others = re.sub(r"(?m)^hosts:.*", "", Path("/etc/nsswitch.conf").read_text())
     write("etc/nsswitch.conf", f"hosts: files\n{others}")
@@ -66,7 +72,7 @@ def write_layout(folder: Path, hosts: Sequence[str], installation: Installation)
     groups = "".join(f"{name}:x:{uid}:\n" for name, uid in users.items())
     write("etc/group", groups + Path("/etc/group").read_text())
     write("etc/passwd", _accounts(folder, users) + Path("/etc/passwd").read_text())
-    write("host.sh", render("sandbox/host.sh", folder=folder))
+    write("host.sh", render("sandbox/host.sh", folder=folder, two_names=two_names))
 
     admin = user_name() if os.geteuid() else "none"
     write("default/common/act_qmaster", f"{HEAD}\n")

@@ -46,14 +46,18 @@ class Sandbox:
         slots: int = 4,
         licenses: Mapping[str, int] | None = None,
         name: str | None = None,
+        two_names: bool = False,
     ) -> Sandbox:
-        """Bring a cell up. It ends with this process, unless `detach` is called."""
+        """Bring a cell up. It ends with this process, unless `detach` is called.
+
+        With `two_names`, node1 is also ic1, on a second address, and Grid Engine calls it that.
+        """
         if not 1 <= nodes <= MAX_NODES or not 1 <= slots <= 1000:
             raise InputError(f"a sandbox has 1 to {MAX_NODES} nodes, of 1 to 1000 slots each")
         features = check_features(DEFAULT_LICENSES if licenses is None else licenses)
         installation = find_installation()
         hosts = [HEAD, *(f"node{number}" for number in range(1, nodes + 1))]
-        prepare = partial(write_layout, hosts=hosts, installation=installation)
+        prepare = partial(write_layout, hosts=hosts, installation=installation, two_names=two_names)
         sandbox = cls(Namespaces.start(name or os.urandom(4).hex(), hosts, prepare))
         try:
             sandbox.licenses.serve(features)

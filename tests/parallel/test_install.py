@@ -119,7 +119,7 @@ def test_a_refusal_by_qconf_leaves_nothing(cell):
     assert not (cell.common / "sgetools").exists()
 
 
-@pytest.mark.parametrize("steps_taken", range(1, 6))
+@pytest.mark.parametrize("steps_taken", [2, 5, 6, 7])
 def test_a_run_that_was_killed_is_finished_by_the_next(cell, steps_taken):
     plan = plan_install(cell, "mpich", queues=["all.q"])
     dataclasses.replace(plan, steps=plan.steps[:steps_taken]).apply()

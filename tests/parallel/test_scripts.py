@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 from support import AWKWARD, shellcheck
 
 from sgetools.core.errors import InputError
+from sgetools.core.render import render
 from sgetools.parallel import Profile, load_profile, profile_names, render_scripts
 
 TWO_BY_TWO = [("ic001", 2), ("ic002", 2)]
@@ -15,6 +16,18 @@ ALIASES = "ic001 node001\nic002 node002\n"
 def test_shellcheck(profile, mpi_host):
     for script in render_scripts(profile, mpi_host=mpi_host).values():
         shellcheck(script)
+
+
+@pytest.mark.parametrize("profile", profile_names())
+def test_each_profile_has_an_example_job(profile):
+    example = load_profile(profile).example
+    assert f"-pe {profile} " in example
+    shellcheck(example.replace("\n", "\n# shellcheck source=/dev/null\n", 1))
+
+
+def test_probe_scripts_pass_shellcheck():
+    shellcheck(render("pe/probe.sh", folder="/a", starts_first_task=True, burn_seconds=1))
+    shellcheck(render("pe/present.sh", scripts=["/a b"]))
 
 
 @pytest.mark.parametrize(

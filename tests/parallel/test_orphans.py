@@ -1,0 +1,220 @@
+import json
+import os
+import shutil
+import subprocess
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+import pytest
+from support import AS_ADA, SGETOOLS, needs_root, sandbox_init, sandbox_process, wait_until
+
+from sgetools.parallel import plan_install
+from sgetools.sandbox.layout import USERS
+
+pytestmark = needs_root  # Only root's Grid Engine gives jobs an additional group id.
+
+
+def marked(sandbox, mark):
+    found = []
+    for process in sandbox_init(sandbox.root).children(recursive=True):
+        with suppress(psutil.Error):
+            if mark in process.cmdline() and "escape.sh" not in " ".join(process.cmdline()):
+                found.append(process)
+    return found
+
+
+def qsub(sandbox, *arguments, user=AS_ADA, **options):
+    command = [*user, "qsub", "-terse", "-cwd", "-j", "y", "-S", "/bin/sh", *arguments]
+    return sandbox.cell.job(int(sandbox.run(command, check=True, **options).stdout))
+
+
+def start_escapes(sandbox, pe, mark, then, through="qrsh", *options, user=AS_ADA):
+    if not Path("escape.sh").exists():
+        shutil.copy(Path(__file__).with_name("escape.sh"), "escape.sh")
+    script = f"sh {os.getcwd()}/escape.sh job {mark} {then} {through}"
+    job = qsub(sandbox, "-pe", pe, str(len(sandbox.nodes)), *options, user=user, input=script)
+    wait_until(lambda: len(list(Path().glob(f"{mark}.node*"))) == len(sandbox.nodes))
+    wait_until(lambda: len(marked(sandbox, mark)) >= 6 * len(sandbox.nodes))
+    return job
+
+
+@contextmanager
+def login_shell(sandbox, host, mark, groups="--init-groups"):
+    command = ["setpriv", "--reuid=ada", "--regid=ada", groups, "sh", "-c", "read line", mark]
+    with subprocess.Popen(sandbox.argv(command, host=host), stdin=subprocess.PIPE) as shell:
+        wait_until(lambda: psutil.Process(shell.pid).children())
+        yield shell
+
+
+@pytest.mark.parametrize(
+    ("ending", "through", "user"),
+    [
+        ("qdel", "qrsh", AS_ADA),
+        ("qdel", "rsh", AS_ADA),
+        ("limit", "qrsh", AS_ADA),
+        ("normal", "qrsh", AS_ADA),
+        ("normal", "qrsh", []),
+    ],
+    ids=["qdel", "qdel-without-pe-env", "limit", "normal", "normal-as-root"],
+)
+def test_no_process_outlives_its_job(sge_sandbox, cell, ending, through, user):
+    queue = cell.config.get("queue", "all.q")
+    plan_install(cell, "mpich-p4", queues=["all.q"], allocation_rule="1").apply()
+    assert cell.config.get("queue", "all.q") == {**queue, "pe_list": "mpich-p4"}
+    limit = ["-l", "h_rt=12"] if ending == "limit" else []
+    then = "leave" if ending == "normal" else "stay"
+    job = start_escapes(sge_sandbox, "mpich-p4", "runaway", then, through, *limit, user=user)
+    if ending == "qdel":
+        job.delete()
+    Path("runaway.go").touch()
+    assert job.wait().succeeded == (ending == "normal")
+    wait_until(lambda: not marked(sge_sandbox, "runaway"))
+
+
+def test_another_job_and_a_login_shell_of_the_same_user_live_on(sge_sandbox, cell):
+    plan_install(cell, "mpich", queues=["all.q"], allocation_rule="1").apply()
+    with login_shell(sge_sandbox, "node2", "login") as shell:
+        doomed = start_escapes(sge_sandbox, "mpich", "doomed", "stay")
+        other = start_escapes(sge_sandbox, "mpich", "spared", "leave")
+        lasting = [p for p in marked(sge_sandbox, "spared") if "sleep 5" in " ".join(p.cmdline())]
+        doomed.delete()
+        wait_until(lambda: not marked(sge_sandbox, "doomed"))
+        assert sum(process.is_running() for process in lasting) >= 12
+        assert shell.poll() is None
+    Path("spared.go").touch()
+    assert other.wait().succeeded
+
+
+def test_a_gid_range_of_one_real_group_costs_no_bystander(sge_fresh_sandbox, monkeypatch):
+    """Every task on node2 gets the same id, which is also a group of ada's login shell."""
+    sandbox, cell, gid = sge_fresh_sandbox, sge_fresh_sandbox.cell, USERS["bob"]
+    monkeypatch.chdir(sandbox.work)
+    cell.config.change("config", "node2", gid_range=f"{gid}-{gid}")
+    plan_install(cell, "mpich", queues=["all.q"], allocation_rule="1").apply()
+    on_node2 = "qrsh -inherit -nostdin node2 '{}'"
+    master = ["-pe", "mpich", "3", "-masterq", "all.q@node1"]
+
+    def has_the_gid():
+        assert qsub(sandbox, *master, "-o", "ids", input=on_node2.format("id -G")).wait().succeeded
+        return str(gid) in Path("ids").read_text()
+
+    wait_until(has_the_gid)
+    task = (
+        'setsid sh -c "sleep 600; :" runaway >/dev/null 2>&1 & until [ -e go ]; do sleep 0.1; done'
+    )
+    job = qsub(sandbox, *master, input='. "$TMPDIR/pe.env"\n' + on_node2.format(task))
+    wait_until(lambda: marked(sandbox, "runaway"))
+    with login_shell(sandbox, "node2", "login", f"--groups={gid}") as shell:
+        Path("go").touch()
+        job.wait()
+        wait_until(lambda: not marked(sandbox, "runaway") and not watchdogs(sandbox))
+        assert reap(sandbox, "node2", "--kill") == []
+        assert shell.poll() is None
+
+
+def watchdogs(sandbox):
+    return marked(sandbox, str(sandbox.cell.common / "sgetools/pe/mpich/sweep.sh"))
+
+
+TASKS = """
+[ ! -r "$TMPDIR/pe.env" ] || . "$TMPDIR/pe.env"
+host=$(sed -n '2s/ .*//p' "$PE_HOSTFILE")
+task() { until "$SGE_ROOT/bin/$ARC/qrsh" -V -inherit "$@" 2>said; status=$?; ! grep -q accept said; do :; done; echo "status $status"; }
+task -nostdin $host 'echo "a  b";' echo '${BASH_VERSION:+bash}' '; exit 3'
+task -nostdin -noshell $host echo 'a  b' '$HOME'
+task -nostdin $host 'kill -TERM $$'
+echo typed | task $host cat
+"""  # noqa: E501
+
+
+@pytest.mark.parametrize("site_has", ["nothing", "starter_method", "QRSH_WRAPPER"])
+def test_tasks_start_as_they_do_without_the_watchdog(sge_sandbox, cell, work, site_has):
+    plan_install(cell, "mpich", queues=["all.q"], allocation_rule="2").apply()
+    fields = {"slots": 9, "allocation_rule": 2, "control_slaves": True}
+    cell.config.add("pe", "bare", **fields, job_is_first_task=False)
+    hooks = {"prolog": "/bin/echo prolog", "epilog": "/bin/echo epilog"}
+    cell.config.change("queue", "all.q", pe_list="mpich bare", **hooks)
+    site = work / "site"
+    site.write_text(
+        '#!/bin/sh\ncase $1 in /*) exec sh "$@";; esac\n'
+        'echo "site $SGE_STARTER_SHELL_START_MODE $#"; exec sh -c "$*"\n'
+    )
+    site.chmod(0o755)
+    if site_has == "starter_method":
+        cell.config.change("queue", "all.q", starter_method=str(site))
+    own = ["-v", f"QRSH_WRAPPER={site}"] if site_has == "QRSH_WRAPPER" else []
+    jobs = [
+        qsub(sge_sandbox, "-pe", pe, "4", "-o", pe, *own, input=TASKS.replace("said", f"{pe}.said"))
+        for pe in ("bare", "mpich")
+    ]
+    assert all(result.succeeded for result in cell.wait(jobs))
+    output = Path("mpich").read_text()
+    assert output == Path("bare").read_text()
+    assert all(text in output for text in ("prolog", "status 3", "typed", "epilog"))
+    assert ("site" in output) == (site_has != "nothing")
+
+
+def test_other_jobs_start_where_the_scripts_cannot_be_seen(cell, work):
+    plan_install(cell, "mpich", queues=["all.q"], folder=work / "scripts").apply()
+    shutil.rmtree(work / "scripts")
+    assert cell.submit(["true"]).wait().succeeded
+    assert cell.run(["true"], timeout=60).exit_status == 0
+
+
+def reap(sandbox, host, *options):
+    done = sandbox.run([*SGETOOLS, "reap", "--json", *options], host=host)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def test_reap_lists_then_kills_only_what_ended_jobs_left(sge_fresh_sandbox, monkeypatch):
+    sandbox, cell = sge_fresh_sandbox, sge_fresh_sandbox.cell
+    monkeypatch.chdir(sandbox.work)
+    cell.config.add("pe", "bare", slots=99, allocation_rule=1, control_slaves=True)
+    cell.config.change("queue", "all.q", pe_list="bare")
+    master = ["-masterq", "all.q@node1"]
+    ended = start_escapes(sandbox, "bare", "ended", "stay", "qrsh", *master)
+    start_escapes(sandbox, "bare", "running", "stay", "qrsh", *master)
+    assert reap(sandbox, "node2") == []
+    ended.delete()
+    ended.wait()
+
+    with login_shell(sandbox, "node2", "login") as shell:
+        listed = wait_until(lambda: reap(sandbox, "node2"))
+        assert {(o["job"], o["user"], o["killed"]) for o in listed} == {(ended.id, "ada", False)}
+        assert len(listed) >= 6
+        assert all(0 <= orphan["cpu"] < orphan["age"] + 2 for orphan in listed)
+        assert "orphan" in sandbox.run([*SGETOOLS, "reap", "--kill", "-n"], host="node2").stdout
+
+        active = sandbox.root / "spool/execd/node2/active_jobs"
+        active.rename(active.with_name("hidden"))
+        refused = sandbox.run([*SGETOOLS, "reap", "--kill"], host="node2")
+        active.with_name("hidden").rename(active)
+        assert (refused.returncode, "cannot be read" in refused.stderr) == (1, True)
+
+        assert all(orphan["killed"] for orphan in reap(sandbox, "node2", "--kill"))
+        assert shell.poll() is None
+    assert len(marked(sandbox, "running")) >= 5 * 3
+    survivors = [p for p in marked(sandbox, "ended") if "sleep 5" in " ".join(p.cmdline())]
+    assert len(survivors) == 4  # Those of node3.
+
+    sandbox_process(sandbox, "sge_qmaster").kill()
+    refused = sandbox.run([*SGETOOLS, "reap", "--kill"], host="node3")
+    assert (refused.returncode, "qmaster" in refused.stderr) == (1, True)
+    assert all(process.is_running() for process in survivors)
+
+
+def test_reap_needs_a_job_for_a_process_without_environment(sge_fresh_sandbox, monkeypatch):
+    sandbox, cell = sge_fresh_sandbox, sge_fresh_sandbox.cell
+    monkeypatch.chdir(sandbox.work)
+    with login_shell(sandbox, "node2", "stranger", "--groups=2102500") as shell:
+        (stranger,) = reap(sandbox, "node2", "--kill")
+        assert (stranger["job"], stranger["killed"], shell.poll()) == (None, False, None)
+
+    # Grid Engine spares what root's jobs leave.
+    script = "setsid env -i /bin/sh -c 'touch up; exec sleep 600' & until [ -e up ]; do :; done"
+    job = cell.submit(["sh", "-c", script], resources={"hostname": "node2"})
+    assert job.wait().succeeded
+    killed = wait_until(lambda: reap(sandbox, "node2", "--kill"))
+    assert [(orphan["job"], orphan["killed"]) for orphan in killed] == [(job.id, True)]
