@@ -34,4 +34,6 @@ def measure():
         for slots, target in ((16, None), (4096, 100)):
             times = medians(start(ours, slots), start(stock, slots), rounds=3)
             yield speedup(f"startmpi.sh, {slots:,} slots", times[0], "Debian's", times[1], target)
-        yield Row("startmpi.sh, 40,960 slots", duration(*medians(start(ours, 40960), rounds=9)))
+        small, large = medians(start(ours, 10_240), start(ours, 102_400), rounds=15)
+        cells = duration(large), f"10,240 slots: {duration(small)}", f"{large / small:.1f}x as long"
+        yield Row("startmpi.sh, 102,400 slots", *cells, "10x", large <= 10 * small)

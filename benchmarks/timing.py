@@ -62,14 +62,16 @@ def peak_megabytes(code):
     return int(output.split()[-1]) / 1024
 
 
-def inside(sandbox, function, *arguments):
+def inside(sandbox, function, *arguments, host="head"):
     """The rows that `function` yields when run on the sandbox's head, as a user would run it."""
     code = (
         f"from {function.__module__} import {function.__name__} as f\n"
         f"for row in f(*{arguments!r}): print(repr(vars(row)))"
     )
     root = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-    done = sandbox.run([sys.executable, "-c", code], cwd=sandbox.work, env={"PYTHONPATH": root})
+    done = sandbox.run(
+        [sys.executable, "-c", code], host=host, cwd=sandbox.work, env={"PYTHONPATH": root}
+    )
     if done.returncode:
         sys.exit(done.stderr)
     return [Row(**ast.literal_eval(line)) for line in done.stdout.splitlines()]

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import os
-import subprocess
 import sys
-from collections.abc import Sequence
 from typing import Any
 
 import click
 
 from sgetools.cli import options
 from sgetools.cli.output import say
-from sgetools.core.process import shell_status
 from sgetools.sandbox import folders
+from sgetools.sandbox.foreground import run_in_foreground
 from sgetools.sandbox.layout import HEAD
 from sgetools.sandbox.sandbox import MAX_NODES, Sandbox
 
@@ -53,7 +51,7 @@ def run(command: tuple[str, ...], **shape: Any) -> None:
     Example: sgetools sandbox run --nodes 3 -- ./test-my-scripts.sh
     """
     with _start(**shape) as started:
-        status = _enter(started, command, HEAD)
+        status = run_in_foreground(started, command, HEAD)
     sys.exit(status)
 
 
@@ -80,7 +78,11 @@ def shell(name: str, host: str, command: tuple[str, ...]) -> None:
 
     Example: sgetools sandbox shell --host node1 -- hostname
     """
-    sys.exit(_enter(Sandbox.attach(name), command or [os.environ.get("SHELL", "/bin/sh")], host))
+    sys.exit(
+        run_in_foreground(
+            Sandbox.attach(name), command or [os.environ.get("SHELL", "/bin/sh")], host
+        )
+    )
 
 
 @sandbox.command()
@@ -110,9 +112,3 @@ def _start(dry_run: bool, licenses: dict[str, str], **shape: Any) -> Sandbox:
         click.echo(f"start a head and {shape['nodes']} nodes of {shape['slots']} slots")
         sys.exit()
     return Sandbox.start(licenses={f: int(total) for f, total in licenses.items()} or None, **shape)
-
-
-def _enter(target: Sandbox, command: Sequence[str], host: str) -> int:
-    argv = target.argv(command, host=host)
-    process = subprocess.Popen(argv, env={**os.environ, **target.environ})
-    return shell_status(process.wait())

@@ -36,6 +36,7 @@ def write_atomically(path: Path, data: bytes, mode: int = 0o644) -> None:
         with open(descriptor, "wb") as file:
             file.write(data)
             file.flush()
+            _give_to_owner_of(path if path.exists() else path.parent, descriptor)
             os.fchmod(descriptor, mode)
             os.fsync(descriptor)
         os.replace(temporary, path)
@@ -92,5 +93,14 @@ def _make_folder(folder: Path, on_undo: OnUndo) -> None:
     if not folder.is_dir():
         _make_folder(folder.parent, on_undo)
         folder.mkdir()
+        _give_to_owner_of(folder.parent, folder)
         folder.chmod(0o755)  # Every user's jobs read it, whatever the admin's umask.
         on_undo(folder.rmdir)
+
+
+def _give_to_owner_of(model: Path, target: Path | int) -> None:
+    """What root makes in the admin user's folders stays that user's to change."""
+    if os.geteuid() == 0:
+        status = model.lstat()
+        with suppress(PermissionError):  # A file server may not let root.
+            os.chown(target, status.st_uid, status.st_gid, follow_symlinks=isinstance(target, int))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -44,6 +45,17 @@ class Plan:
             lines.append(step.description)
             lines.extend(f"    {line}" for line in step.detail.splitlines())
         return "\n".join(lines)
+
+    def redone_by(self, planner: Callable[[], Plan]) -> Plan:
+        """Reads like this plan, but takes the steps that `planner` gives when its turn comes."""
+
+        def action(on_undo: OnUndo) -> None:
+            for step in planner().steps:
+                step.action(on_undo)
+
+        description, _, detail = str(self).partition("\n")
+        steps = (Step(description, action, textwrap.dedent(detail)),) if self else ()
+        return Plan(steps, self.notes, self.checks)
 
     def apply(self) -> Plan:
         """Take every step. After a failure or Ctrl-C, undo those already taken."""

@@ -31,7 +31,9 @@ def parse_settings(text: str, source: str, version: int) -> dict[str, Any]:
     except RecursionError:
         raise InputError(f"{source} is nested too deeply: is it the right file?") from None
     found = table.pop("version", 1)
-    if found not in range(1, version + 1):
+    if type(found) is not int or found < 1:
+        raise InputError(f"{source}: write version = {version}, without quotes")
+    if found > version:
         raise InputError(
             f"{source} has format version {found!r}, and this sgetools reads up to {version}: "
             "upgrade sgetools"

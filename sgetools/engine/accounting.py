@@ -38,6 +38,8 @@ class AccountingRecord:
     wallclock: float
     cpu: float
     maxvmem: int
+    is_array_task: bool
+    """False too where it cannot be told: JSON records number a plain job's task 1."""
 
 
 # The columns of sge_accounting(5) that are used. Later dialects only append others.
@@ -97,6 +99,7 @@ def _record(fields: Mapping[str, str], source: str) -> AccountingRecord:
         return AccountingRecord(
             job_id=int(fields["job_number"]),
             task=None if task in ("0", "undefined") else int(task),
+            is_array_task=task not in ("0", "undefined", "1" if source[0] == "{" else ""),
             pe_task=None if pe_task == "NONE" else pe_task,
             name=fields["job_name"],
             owner=fields["owner"],

@@ -20,12 +20,12 @@ from sgetools.engine.hosts import (
     parse_hosts,
     parse_queue_instances,
 )
-from sgetools.engine.job import DONE, Job, wait_for
+from sgetools.engine.job import DONE, Job, checked_job_id, delete_all, wait_for
 from sgetools.engine.job_rows import JobRow
 from sgetools.engine.qrsh import CommandResult, RemoteCommand, Session
 from sgetools.engine.qstat import job_details, list_jobs, qstat
 from sgetools.engine.qsub import Submission
-from sgetools.engine.request import HasId, JobRequest, job_id
+from sgetools.engine.request import HasId, JobRequest
 from sgetools.engine.results import JobResult
 from sgetools.engine.runner import Launcher, Runner
 from sgetools.engine.waiting import Watcher
@@ -119,7 +119,7 @@ class Cell:
 
     def job(self, job: int | HasId, *, tasks: TaskRange | None = None) -> Job:
         """A job that was submitted elsewhere. An array that has ended needs its `tasks`."""
-        number = job_id(job)
+        number = checked_job_id(job)
         if details := job_details(self.runner, number):
             watched = Watched(number, details.owner, details.array, Position(), details.submitted)
         else:
@@ -128,6 +128,7 @@ class Cell:
             watched = Watched(
                 number, records[-1].owner if records else "*", tasks, Position(), latest
             )
+            watched.was_seen = False
         return Job(self.runner, self._watcher, watched)
 
     def wait(
@@ -136,16 +137,13 @@ class Cell:
         """`Job.wait` for many jobs, at the cost of one."""
         return wait_for(list(jobs), timeout, grace)
 
-    def delete(self, jobs: Iterable[int | HasId]) -> None:
+    def delete(self, jobs: Iterable[int | HasId] | int | HasId) -> None:
         """qdel many jobs in few calls. Those that have already ended are passed over."""
-        ids = sorted({job_id(job) for job in jobs})
-        gone = f"{DONE}|does not exist"
-        for start in range(0, len(ids), 1000):
-            self.runner.run("qdel", ",".join(map(str, ids[start : start + 1000])), harmless=gone)
+        delete_all(self.runner, jobs)
 
     def accounting(self, job: int | HasId) -> list[AccountingRecord]:
         """A job's records in the current accounting file: one per task and attempt."""
-        return self._watcher.accounting.read({job_id(job)}, Position())[0]
+        return self._watcher.accounting.read({checked_job_id(job)}, Position())[0]
 
     def run(
         self,

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
-from sgetools.core.errors import NotFoundError
+from sgetools.core.errors import CommandError, InputError, NotFoundError
 from sgetools.core.tasks import TaskRange
 from sgetools.engine.accounting import AccountingRecord
 from sgetools.engine.job_details import JobDetails
 from sgetools.engine.job_rows import JobRow
 from sgetools.engine.qstat import job_details
+from sgetools.engine.request import HasId
 from sgetools.engine.results import JobResult
 from sgetools.engine.runner import Runner
 from sgetools.engine.waiting import Watcher
@@ -77,9 +79,7 @@ class Job:
     def delete(self) -> None:
         """qdel. A job that has already ended is left as it is."""
         with suppress(NotFoundError):
-            answer = self._change("qdel")
-            self._watched.deleted = True
-            self._watched.deleted_unstarted = not self.tasks and "has deleted job" in answer
+            self._watched.see_qdel(self._change("qdel"))
 
     def hold(self) -> None:
         self._change("qhold")
@@ -99,7 +99,9 @@ class Job:
 
     def requeue(self) -> None:
         """Stop a running job that may be rerun, and queue it again."""
-        self._change("qmod", "-rj")
+        answer = self._change("qmod", "-rj")
+        if re.search("not (rerun|restart)", answer):  # qmod exits 0 all the same.
+            raise CommandError(f"qmod: {answer}\nSubmit it with rerun=True.", output=answer)
 
     def clear_error(self) -> None:
         """Let a job in Eqw try again."""
@@ -114,7 +116,7 @@ class Job:
 def wait_for(jobs: Sequence[Job], timeout: float | None, grace: float | None) -> list[JobResult]:
     for job in jobs:
         if job._watched.in_error:  # It may have been cleared since the last wait.
-            job._watched.result, job._watched.known_since = None, time.monotonic()
+            job._watched.reopen()
     for watcher in {job._watcher for job in jobs}:
         watcher.wait([job._watched for job in jobs if job._watcher is watcher], timeout, grace)
     results = []
@@ -125,3 +127,27 @@ def wait_for(jobs: Sequence[Job], timeout: float | None, grace: float | None) ->
             with suppress(OSError):
                 job._tidy()
     return results
+
+
+def delete_all(runner: Runner, jobs: Iterable[int | str | HasId] | int | str | HasId) -> None:
+    many = list(jobs) if isinstance(jobs, Iterable) and not _is_one(jobs) else [jobs]
+    ids = sorted(set(map(checked_job_id, many)))
+    answer = ""
+    for start in range(0, len(ids), 1000):
+        listed = ",".join(map(str, ids[start : start + 1000]))
+        answer += runner.run("qdel", listed, harmless=f"{DONE}|does not exist").said + "\n"
+    lines = {int(found[1]): found[0] for found in re.finditer(r"(?m)^.* has .*?(\d+).*", answer)}
+    for job in many:
+        if isinstance(job, Job) and job.id in lines:
+            job._watched.see_qdel(lines[job.id])
+
+
+def _is_one(job: object) -> bool:
+    return isinstance(job, str) or hasattr(job, "id")  # A row is a tuple too.
+
+
+def checked_job_id(job: object) -> int:
+    text = str(getattr(job, "id", job))
+    if not re.fullmatch(r"[0-9]{1,18}", text):
+        raise InputError(f"{text!r} is no job id: give a whole number, or a job")
+    return int(text)

@@ -43,6 +43,8 @@ class JobDetails:
     requests: Mapping[str, str]
     environment: Mapping[str, str | None]
     array: TaskRange | None
+    concurrency: int
+    """How many of its tasks may run at once (-tc); 0 for any number."""
     tasks: tuple[TaskDetails, ...]
     scheduler_messages: tuple[str, ...]
 
@@ -77,6 +79,7 @@ def _job(job: Element, messages: tuple[str, ...]) -> JobDetails:
         requests={n: v or "" for n, v in _pairs(job, requests, "CE_name", "CE_stringval")},
         environment=dict(_pairs(job, "JB_env_list", "VA_variable", "VA_value")),
         array=TaskRange(first, last, step) if is_array else None,
+        concurrency=int(job.findtext("JB_ja_task_concurrency") or 0),
         tasks=tuple(_task(task) for task in job.xpath("JB_ja_tasks//JAT_task_number/..")),
         scheduler_messages=messages,
     )

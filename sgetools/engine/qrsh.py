@@ -32,22 +32,24 @@ class RemoteCommand(PreparedCommand):
     def run(self, stdin: str, timeout: float | None) -> CommandResult:
         # The mark tells the command's output and status from those of qrsh and login scripts.
         mark = os.urandom(8).hex()
-        with self._argv(mark) as argv:
+        with self._argv(mark, stdin=stdin) as argv:
             try:
                 done = run_process(
                     argv,
                     timeout=timeout,
                     environ=self._runner.environ,
-                    stdin=os.fsencode(stdin),
                     cwd=str(self.folder),
                 )
             except subprocess.TimeoutExpired:
                 raise errors.WaitTimeoutError(
                     f"{self.command[0]} had not ended after {timeout:g} s, and was stopped"
                 ) from None
-        _, started, stdout = os.fsdecode(done.stdout).partition(f"{mark}\n")
+        before, started, stdout = os.fsdecode(done.stdout).partition(f"{mark}\n")
         if not started:
             raise self._runner.failure(["qrsh", *self.options], done)
+        job = re.search(rf"job-{mark}-(\d+)", before)
+        if job and done.status in (99, 100):  # Grid Engine keeps such a job, though qrsh is gone.
+            self._runner.run("qdel", job[1], check=False)
         stderr = os.fsdecode(done.stderr).partition(f"{mark}\n")[2]
         return CommandResult(done.status, stdout, stderr)
 
@@ -77,20 +79,24 @@ class RemoteCommand(PreparedCommand):
         return session
 
     @contextmanager
-    def _argv(self, mark: str, *more: str) -> Iterator[list[str]]:
-        # qrsh joins its arguments and splits them again, so the command travels in a file.
-        script = PrivateFile(self.folder, self._runner.location)
+    def _argv(self, mark: str, *more: str, stdin: str | None = None) -> Iterator[list[str]]:
+        # qrsh splits its arguments anew, and hangs on a large input, so both travel in files.
         name = [] if "-N" in self.options else ["-N", self.default_name]
         when = [] if "-now" in self.options else ["-now", "n"]
-        try:
+        with ExitStack() as files:
+
+            def in_file(text: str) -> str:
+                file = PrivateFile(self.folder, self._runner.location)
+                files.callback(file.remove)
+                file.write(text)
+                return quote(os.path.relpath(file.path, self.folder))
+
+            files.callback(self._environment_file.remove)
             self._environment_file.write(self._environment)
-            script.write(self._script(start_mark=mark))
-            path = quote(os.path.relpath(script.path, self.folder))
-            command = ["qrsh", "-cwd", *name, *when, *more, *self.options, "exec", "/bin/sh", path]
+            line = f"echo job-{mark}-$JOB_ID; exec /bin/sh {in_file(self._script(start_mark=mark))}"
+            line += "" if stdin is None else f" <{in_file(stdin)}"
+            command = ["qrsh", "-cwd", *name, *when, *more, *self.options, line]
             yield self._runner.argv(command, str(self.folder))
-        finally:
-            script.remove()
-            self._environment_file.remove()
 
 
 class Session:

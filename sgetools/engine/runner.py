@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import os
-import pwd
 import re
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
@@ -28,7 +27,7 @@ _FAILURES: tuple[tuple[str, type[errors.SgeToolsError], str], ...] = (
         "the qmaster did not answer. " + _QMASTER_DOWN,
     ),
     (
-        r"unable to (contact|send message to) qmaster|commlib error",
+        r"unable to (contact|send message to) qmaster|commlib error|unable to read qmaster name",
         errors.QmasterUnreachableError,
         "the qmaster cannot be reached. " + _QMASTER_DOWN,
     ),
@@ -70,6 +69,10 @@ class Runner:
         self._launcher = launcher
         setting = merged.get("SGETOOLS_TIMEOUT")
         self.timeout = timeout or (parse_duration(setting) if setting else DEFAULT_TIMEOUT)
+        if not 0 < self.timeout <= 86400:
+            raise errors.InputError(
+                "the timeout, or SGETOOLS_TIMEOUT, must be above 0 and at most a day"
+            )
 
     @property
     def environ(self) -> dict[str, str]:
@@ -84,11 +87,10 @@ class Runner:
 
     def as_user(self, user: str) -> Runner:
         """A runner whose commands run as this user. Only root can use it."""
-        try:
-            account = pwd.getpwnam(user)
-            home, gid = account.pw_dir, str(account.pw_gid)
-        except KeyError:
-            raise errors.InputError(f"there is no user {user!r} on this host") from None
+        account = run_process(self.launch(["getent", "passwd", "--", user]), timeout=self.timeout)
+        if account.status:
+            raise errors.InputError(f"there is no user {user!r} on this host")
+        user, _, _, gid, _, home, _ = os.fsdecode(account.stdout).split(":")
         switch = ["setpriv", f"--reuid={user}", f"--regid={gid}", "--init-groups"]
         other = copy.copy(self)
         other._overrides = {**self._overrides, "HOME": home, "USER": user, "LOGNAME": user}

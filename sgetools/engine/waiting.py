@@ -106,7 +106,11 @@ class Watcher:
         with self._lock:
             rows = self.rows(jobs, max_age)
             for job in jobs:
-                job.see_rows(rows.get(job.id, ()))
+                its_rows = rows.get(job.id, ())
+                if job.tasks and job.concurrency is None and any(r.is_error for r in its_rows):
+                    details = job_details(self._runner, job.id)
+                    job.concurrency = details.concurrency if details else 0
+                job.see_rows(its_rows)
                 if job.over_since is not None:
                     self._conclude(job, time.monotonic() - job.over_since, grace)
 

@@ -37,6 +37,12 @@ class Watched:
     """Tasks whose latest record need not be their last."""
     started: set[int | None] = field(default_factory=set)
     in_error: set[int | None] = field(default_factory=set)
+    held_back: set[int | None] = field(default_factory=set)
+    """Tasks that cannot start, since those in error take all the places that -tc allows."""
+    concurrency: int | None = None
+    """Its -tc, or 0 for none, once that has been asked."""
+    was_seen: bool = True
+    """False if it had left the queue, or never existed, when it was picked up."""
     deleted: bool = False
     deleted_unstarted: bool = False
     over_since: float | None = None
@@ -53,7 +59,7 @@ class Watched:
     def see_record(self, record: AccountingRecord) -> None:
         if record.pe_task or not self.is_own(record):
             return
-        if record.task and not self.tasks and record.task > 1:
+        if record.task and not self.tasks and not self.was_seen and record.is_array_task:
             raise InputError(
                 f"job {self.id} was an array and has left the queue, so its range is not "
                 f"known: give it, as in cell.job({self.id}, tasks=TaskRange(1, 10))"
@@ -65,17 +71,32 @@ class Watched:
     def see_rows(self, rows: Sequence[JobRow]) -> None:
         self.deleted |= any(row.is_being_deleted for row in rows)
         self.started.update(task for row in rows if row.started for task in _tasks_of(row))
-        if all(row.is_error for row in rows):
-            self.in_error = {task for row in rows for task in _tasks_of(row)}
-            self.over_since = self.over_since or time.monotonic()
-        else:
-            self.in_error, self.over_since = set(), None
+        in_error = {task for row in rows if row.is_error for task in _tasks_of(row)}
+        others = [row for row in rows if not row.is_error]
+        is_stuck = 0 < (self.concurrency or 0) <= len(in_error) and all(
+            r.is_pending for r in others
+        )
+        if others and not is_stuck:
+            self.in_error, self.held_back, self.over_since = set(), set(), None
+            return
+        if in_error != self.in_error or self.over_since is None:
+            self.over_since = time.monotonic()
+        self.in_error = in_error
+        self.held_back = {task for row in others for task in _tasks_of(row)}
+
+    def see_qdel(self, answer: str) -> None:
+        self.deleted = True
+        self.deleted_unstarted = not self.tasks and "has deleted job" in answer
+
+    def reopen(self) -> None:
+        self.result, self.over_since, self.known_since = None, None, time.monotonic()
 
     @property
     def is_recorded(self) -> bool:
         """Whether every task that is not in error has its last record."""
         finished = len(self.records) - len(self.retried | (self.in_error & self.records.keys()))
-        return self.deleted_unstarted or finished + len(self.in_error) >= len(self.task_ids)
+        listed = len(self.in_error) + len(self.held_back)
+        return self.deleted_unstarted or finished + listed >= len(self.task_ids)
 
     @property
     def progress(self) -> int:
@@ -93,15 +114,18 @@ class Watched:
                 reason = "; ".join(errors.get(task or 1, ())) or "qstat -j gives no reason"
                 status = (record and record.exit_status) or NO_STATUS
                 return TaskResult(task, Outcome.ERROR, status, f"is in error: {reason}", record)
+            if task in self.held_back:
+                reason = "cannot start while tasks in error take all the places that -tc allows"
+                return TaskResult(task, Outcome.ERROR, NO_STATUS, reason)
             if self.deleted_unstarted or (not record and self.deleted):
                 return TaskResult(task, Outcome.DELETED, NO_STATUS, "was deleted")
             if record:
                 return judge(record, deleted=self.deleted)
-            if conclusive and task not in self.started:
+            if conclusive and self.was_seen and task not in self.started:
                 reason = f"was deleted before it started ({silence})"
                 return TaskResult(task, Outcome.DELETED, NO_STATUS, reason)
             reason = (
-                f"has left the queue, but {silence}: it was deleted before it started, "
+                f"is not in the queue, and {silence}: it never started, "
                 "or this host cannot read the cell's accounting file"
             )
             return TaskResult(task, Outcome.UNKNOWN, NO_STATUS, reason)

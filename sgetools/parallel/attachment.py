@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import partial
 
 from sgetools.core.errors import InputError, unknown
 from sgetools.core.plan import Plan, note
@@ -34,7 +35,7 @@ def plan_attach(config: Config, name: str, places: Collection[str]) -> Plan:
         if place not in lists:
             raise InputError(f"{queue} has no pe_list of its own for {host}: attach to {queue}")
     wanted = {*places, *places_of(name, queues)}
-    plan = _plan_places(config, name, queues, wanted)
+    plan = _plan_places(config, name, queues, dict.fromkeys(places, True))
     for place in lists:
         if place.partition("@")[0] in places and place not in wanted:
             plan += note(f"{place} keeps its own pe_list. To add {name} there: --queue {place}")
@@ -48,20 +49,29 @@ def plan_attach(config: Config, name: str, places: Collection[str]) -> Plan:
 
 def plan_detach(config: Config, name: str, keep: Collection[str] = ()) -> Plan:
     queues = config.all("queue")
-    return _plan_places(config, name, queues, set(places_of(name, queues)) & set(keep))
+    leaving = (place for place in places_of(name, queues) if place not in keep)
+    return _plan_places(config, name, queues, dict.fromkeys(leaving, False))
 
 
-def _plan_places(config: Config, name: str, queues: list[ConfigObject], places: set[str]) -> Plan:
+def _plan_places(
+    config: Config, name: str, queues: list[ConfigObject], wanted: Mapping[str, bool]
+) -> Plan:
+    """`wanted` says of some places whether the PE is to be there."""
+
     def edited(text: str, place: str) -> str:
         names = split_list(text)
-        if (name in names) == (place in places):
+        if wanted.get(place, name in names) == (name in names):
             return text
-        return join_list([*names, name] if place in places else (n for n in names if n != name))
+        return join_list([*names, name] if wanted[place] else (n for n in names if n != name))
 
-    changes = {}
-    for queue in queues:
+    def plan_for(queue: ConfigObject) -> Plan:
         old = PerHost.parse(queue["pe_list"])
         overrides = {h: edited(text, f"{queue.name}@{h}") for h, text in old.overrides.items()}
-        if (new := PerHost(edited(old.default, queue.name), overrides)) != old:
-            changes[queue.name] = {"pe_list": str(new)}
-    return config.plan("queue", changes)
+        new = PerHost(edited(old.default, queue.name), overrides)
+        return Plan() if new == old else config.plan("queue", {queue.name: {"pe_list": str(new)}})
+
+    def afresh(queue_name: str) -> Plan:
+        return plan_for(config.get("queue", queue_name))
+
+    # The list is read again when its turn comes, since it may have gained other PEs by then.
+    return sum((plan_for(queue).redone_by(partial(afresh, queue.name)) for queue in queues), Plan())

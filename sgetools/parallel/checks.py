@@ -112,9 +112,13 @@ class Judge:
             )
             return Check("accounting", "fail", "no accounting record appeared", remedy)
         is_summed = self.pe.get("accounting_summary", "").upper() == "TRUE"
-        billed = sum(record.cpu for record in records if record.pe_task or is_summed)
-        finding = f"the tasks used {burnt} s of CPU, and {billed:.1f} s were recorded"
-        if billed < 0.7 * burnt:
+        billed = [record for record in records if record.pe_task or is_summed]
+        cpu = sum(record.cpu for record in billed)
+        finding = f"the tasks used about {burnt} s of CPU, and {cpu:.1f} s were recorded"
+        # A CPU limit is coarse on a busy host, but an idle task uses far less than this.
+        busy = {self.same_host(record.host) for record in billed if record.cpu > BURN_SECONDS / 4}
+        hosts = {self.same_host(words[0]) for words in self.report["task"]}
+        if cpu < burnt / 4 or not (is_summed or hosts <= busy):
             return self._fail("accounting", finding)
         return Check("accounting", "pass", finding)
 

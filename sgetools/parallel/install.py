@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 import re
+import stat
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
@@ -48,7 +50,8 @@ def plan_install(
 
     manifest = Manifest(name, profile.name, mpi_host, tight)
     if old:
-        former = {*old.former_folders, str(old_folder)} - {str(target)}
+        known = (*old.former_folders, str(old_folder))
+        former = {os.path.realpath(each) for each in known} - {os.path.realpath(target)}
         manifest = dataclasses.replace(
             manifest,
             mpi_host=mpi_host or old.mpi_host,
@@ -74,7 +77,13 @@ def plan_install(
     plan = scripts + (pe + record if target == old_folder else record + pe)
     plan += plan_attach(cell.config, name, [queues] if isinstance(queues, str) else queues)
     if target != old_folder:
-        plan += note(f"Every execution host and user must be able to read {target}.")
+        plan += note(f"Every node must see {target}. To check: sgetools pe verify {name}")
+    for each in (target, *target.parents):
+        if each.exists() and not each.stat().st_mode & stat.S_IXOTH:
+            plan += note(
+                f"Warning: other users cannot enter {each}, so their jobs in this PE would put "
+                f"queues in error. Run: chmod o+x {each}"
+            )
     return cell.config.as_manager(plan)
 
 
@@ -106,7 +115,7 @@ def _default_folder(cell: Cell, name: str) -> Path:
 
 
 def _check_folder(folder: Path, name: str) -> Path:
-    folder = folder.absolute()
+    folder = Path(os.path.abspath(folder))
     if not re.fullmatch(r"[\w./+-]+", str(folder), re.ASCII):
         raise InputError(
             f"Grid Engine cannot start scripts in {str(folder)!r}: choose a folder whose path "

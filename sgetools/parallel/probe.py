@@ -72,7 +72,7 @@ def workspace(cell: Cell, user: str | None, parent: StrPath | None) -> Iterator[
         raise InputError("this cell runs no jobs of root (min_uid): name a user with --user")
     runner = cell.runner if user == caller.pw_name else cell.runner.as_user(user)
     space = Workspace(runner)
-    choices = [os.path.abspath(parent)] if parent else [os.getcwd(), pwd.getpwnam(user).pw_dir]
+    choices = [os.path.abspath(parent)] if parent else [os.getcwd(), runner.environ.get("HOME", "")]
     # The path travels through the PE's own rsh, which may not keep odd characters.
     for choice in filter(re.compile(r"[\w./+-]+").fullmatch, choices):
         made = space.shell('mktemp -d "$1/pe-verify.XXXXXX"', choice)

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from sgetools.core.errors import SandboxError
 from sgetools.core.files import write_atomically
 from sgetools.core.render import render
 from sgetools.sandbox.installation import Installation
@@ -30,7 +31,12 @@ def gid_range(index: int) -> str:
 
 
 def user_name() -> str:
-    return pwd.getpwuid(os.geteuid()).pw_name
+    try:
+        return pwd.getpwuid(os.geteuid()).pw_name
+    except KeyError:
+        raise SandboxError(
+            f"Grid Engine needs a name for uid {os.geteuid()}: add it to /etc/passwd"
+        ) from None
 
 
 def write_layout(
@@ -84,9 +90,9 @@ def write_layout(
 
 
 def _accounts(folder: Path, users: Mapping[str, int]) -> str:
-    caller = pwd.getpwuid(os.geteuid())
+    caller = pwd.getpwnam(user_name())
     # qrsh needs a login shell, which a build server's account often lacks.
     shell = "/bin/sh" if caller.pw_shell.endswith(("nologin", "false")) else caller.pw_shell
     lines = [f"{caller.pw_name}:x:{caller.pw_uid}:{caller.pw_gid}::{caller.pw_dir}:{shell}\n"]
-    lines += [f"{name}:x:{n}:{n}::{folder}/home/{name}:/bin/bash\n" for name, n in users.items()]
+    lines += [f"{name}:*:{n}:{n}::{folder}/home/{name}:/bin/bash\n" for name, n in users.items()]
     return "".join(lines)

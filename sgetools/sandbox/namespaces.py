@@ -32,6 +32,8 @@ class Namespaces:
             raise SandboxError(
                 f"the sandbox in {folder} is still starting, or is another release's"
             )
+        if state["seen_from"] != _pid_namespace():  # The pids would mean other processes.
+            raise SandboxError("a sandbox is entered and ended from outside: leave its shell first")
         self.folder = folder
         self.pids: dict[str, int] = state["hosts"]
         self._init: int = state["init"]
@@ -70,7 +72,7 @@ class Namespaces:
         finally:
             os.close(lock)
         init, *pids = _read_pids(keeper)
-        _write_state(folder, init=init, hosts=dict(zip(hosts, pids)))
+        _write_state(folder, init=init, seen_from=_pid_namespace(), hosts=dict(zip(hosts, pids)))
         return cls(folder, keeper)
 
     def argv(self, host: str, command: Sequence[str], cwd: str) -> list[str]:
@@ -101,6 +103,10 @@ class Namespaces:
                 raise SandboxError(f"the sandbox's first process, {self._init}, does not end")
             time.sleep(0.01)
         folders.remove_if_dead(self.folder)
+
+
+def _pid_namespace() -> str:
+    return os.readlink("/proc/self/ns/pid")
 
 
 def _write_state(folder: Path, **state: object) -> None:

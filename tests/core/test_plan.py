@@ -1,6 +1,7 @@
 import os
 
 import pytest
+from support import needs_root
 
 from sgetools.core.errors import CommandError, UndoError
 from sgetools.core.files import plan_delete, plan_write
@@ -52,3 +53,10 @@ def test_a_strict_umask_does_not_hide_files_from_jobs(tmp_path):
     assert {path.stat().st_mode & 0o777 for path in tmp_path.rglob("*")} == {0o755}
     assert not plan_write(tmp_path / "a/script", "text", 0o755)
     assert "+other" in str(plan_write(tmp_path / "a/script", "other", 0o755))
+
+
+@needs_root
+def test_what_root_writes_for_the_admin_user_stays_that_users(tmp_path):
+    os.chown(tmp_path, 65534, 65534)
+    plan_write(tmp_path / "a/settings", "text").apply()
+    assert {path.stat().st_uid for path in tmp_path.rglob("*")} == {65534}

@@ -67,6 +67,16 @@ def test_a_record_that_comes_late_or_never(sge_fresh_sandbox):
     cell, work = sge_fresh_sandbox.cell, sge_fresh_sandbox.work
     cell.config.change("config", reporting_params="accounting=true flush_time=00:00:05")
     assert cell.submit(["false"], cwd=work).wait().exit_status == 1
+
+    # A first wait, however long ago, must not use up the time that the last record has.
+    job = cell.submit(["true"], cwd=work, stdout="folder/out")
+    assert job.wait().outcome is Outcome.ERROR
+    job._watched.over_since -= 3600
+    (work / "folder").mkdir()
+    job.clear_error()
+    wait_until(job.done)
+    assert job.wait().succeeded
+
     cell.config.change("config", reporting_params="accounting=false")
     result = cell.submit(["true"], cwd=work).wait(grace=1)
     assert (result.outcome, result.succeeded) == (Outcome.UNKNOWN, False)
@@ -80,6 +90,10 @@ def test_a_record_that_comes_late_or_never(sge_fresh_sandbox):
         ({"stdout": "<job_info><queue_info>"}, errors.ParseError),
         ({"stderr": "failed receiving gdi request", "returncode": 1}, errors.QmasterTimeoutError),
         ({"stderr": 'host "x" is no admin host', "returncode": 1}, errors.NotAuthorizedError),
+        (
+            {"stderr": "unable to read qmaster name", "returncode": 1},
+            errors.QmasterUnreachableError,
+        ),
         ({"returncode": 3}, errors.CommandError),
     ],
 )

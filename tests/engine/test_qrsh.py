@@ -52,3 +52,9 @@ def test_a_dialogue_with_a_program(cell):
         assert session.expect("!").endswith("Hello, Ada")
         with pytest.raises(CommandError, match="has ended"):
             session.expect("more")
+
+
+def test_a_large_input_and_status_100(cell):
+    result = cell.run(["sh", "-c", "wc -c; exit 100"], stdin="x" * 3_000_000, timeout=60)
+    assert (result.stdout.strip(), result.exit_status) == ("3000000", 100)
+    wait_until(lambda: not cell.jobs())

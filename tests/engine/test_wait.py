@@ -5,7 +5,7 @@ import pytest
 from support import wait_running, wait_until
 
 from sgetools import Outcome, TaskRange
-from sgetools.core.errors import InputError, WaitTimeoutError
+from sgetools.core.errors import CommandError, InputError, WaitTimeoutError
 
 SLEEP = ["sleep", "600"]
 
@@ -123,3 +123,39 @@ def test_a_job_that_an_sge_qstat_file_hides_has_not_ended(cell):
             job.wait(timeout=1, grace=0)
     finally:
         defaults.unlink()
+
+
+def test_tasks_in_error_that_block_a_throttled_array_end_the_wait(cell):
+    script = "[ $SGE_TASK_ID != 2 ] || exit 100"
+    job = cell.submit(["sh", "-c", script], tasks=TaskRange(1, 3), options=["-tc", "1"])
+    first, second, third = job.wait(60).tasks
+    assert (first.exit_status, second.exit_status, third.outcome) == (0, 100, Outcome.ERROR)
+    assert "-tc" in third.reason
+
+
+def test_ids_as_text_are_single_ids(cell):
+    jobs = [cell.submit(SLEEP, hold=True) for _ in range(2)]
+    cell.delete(f"{jobs[0].id}{jobs[1].id}")
+    cell.delete(cell.jobs()[0])
+    assert [row.id for row in cell.jobs()] == [jobs[1].id]
+    with pytest.raises(InputError, match="no job id"):
+        cell.delete(["all"])
+
+
+def test_what_is_not_known_is_not_invented(cell):
+    assert cell.job(999999).wait().outcome is Outcome.UNKNOWN
+    job = cell.submit(["true"], tasks=TaskRange(1, 2), hold=True)
+    cell.runner.run("qdel", f"{job.id}.2")
+    job.release()
+    wait_until(job.done)
+    with pytest.raises(InputError, match="range"):
+        cell.job(job.id).wait()
+
+
+def test_a_job_that_may_not_be_rerun_refuses_to_be_requeued(cell):
+    job = cell.submit(SLEEP, rerun=False)
+    wait_running(job)
+    with pytest.raises(CommandError, match="rerun=True"):
+        job.requeue()
+    cell.delete([job])
+    assert job.wait().outcome is Outcome.DELETED

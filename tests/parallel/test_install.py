@@ -144,3 +144,20 @@ def test_render_needs_no_cell(cli, work):
     script = cli("pe", "render", "turbomole", "startmpi.sh", env=no_cell).stdout
     cli("pe", "render", "turbomole", "--dir", "out", env=no_cell)
     assert (work / "out/startmpi.sh").read_text() == script
+
+
+def test_plans_for_one_queue_add_up(cell):
+    plans = [plan_install(cell, name, queues=["all.q"]) for name in ("mpich", "openmpi")]
+    (plans[0] + plans[1]).apply()
+    assert pe_list(cell) == "mpich openmpi"
+    (plan_remove(cell, "mpich") + plan_remove(cell, "openmpi")).apply()
+    assert pe_list(cell) == "NONE"
+
+
+def test_one_folder_under_two_names(cell, work):
+    (work / "real").mkdir(0o700)
+    (work / "link").symlink_to("real")
+    assert "chmod o+x" in plan_install(cell, "adf", folder=work / "link/pe").apply().notes[-1]
+    plan_install(cell, "adf", folder=work / "real/pe").apply()
+    plan_remove(cell, "adf").apply()
+    assert not list((work / "real").iterdir())

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pexpect
 import pytest
 from support import REPOSITORY, SGETOOLS, is_gone, sandbox_init, wait_until
 
@@ -43,6 +44,23 @@ def test_nothing_is_left(ending, status):
         wait_until(lambda: all(map(is_gone, processes)) and not root.exists())
 
 
+def test_ctrl_c_at_a_terminal_is_the_commands_to_handle():
+    script = 'trap "echo caught" INT; echo ready; read line; hostname; read line; exit 7'
+    arguments = ["sandbox", "run", "--nodes", "1", "sh", "-c", script]
+    with pexpect.spawn(
+        SGETOOLS[0],
+        [*SGETOOLS[1:], *arguments],
+        timeout=60,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as terminal:
+        terminal.expect("ready")
+        terminal.sendintr()
+        terminal.send("\n\n")
+        terminal.expect(r"(?s)caught.*head")
+        terminal.expect(pexpect.EOF)
+    assert terminal.exitstatus == 7
+
+
 def test_up_shell_down():
     name = f"test{os.getpid()}"
 
@@ -58,6 +76,9 @@ def test_up_shell_down():
             "shell", input="lmutil lmstat -a; exit 3", env={**os.environ, "SHELL": "sh"}
         )
         assert (typed.returncode, "CFD:  (Total of 3 " in typed.stdout) == (3, True)
+        assert (
+            "from outside" in sandbox("shell", *SGETOOLS, "sandbox", "down", "--name", name).stderr
+        )
     finally:
         assert sandbox("down").returncode == 0
     assert not folders.folder_of(name).exists()
