@@ -14,7 +14,7 @@ from sgetools.parallel.probe import poll
 from sgetools.sandbox import Sandbox
 from sgetools.sandbox.installation import find_installation
 
-KILLS, AT_ONCE = 50, 10
+KILLS, AT_ONCE = 50, 5
 
 
 def measure():
@@ -48,8 +48,13 @@ def survivors(pe, batch):
     time.sleep(1)
     cell.delete(cell.jobs())
     time.sleep(10)
+    # One look can miss a process that forks and exits.
+    yield Row("", str(max(count_marked(set(marks)) for _ in range(10))))
+
+
+def count_marked(marks):
     alive = 0
     for process in psutil.process_iter():
         with suppress(psutil.Error):
-            alive += not set(marks).isdisjoint(process.cmdline())
-    yield Row("", str(alive))
+            alive += not marks.isdisjoint(process.cmdline())
+    return alive
