@@ -13,7 +13,7 @@ import click
 from sgetools.cli import options
 from sgetools.cli.output import print_text, say
 from sgetools.engine.cell import Cell
-from sgetools.engine.qsub import Submission
+from sgetools.engine.job import Job
 
 _FAILURES_SHOWN = 10
 
@@ -26,8 +26,7 @@ def _words(ctx: click.Context, param: click.Parameter, texts: Iterable[str]) -> 
 
 
 # Each is named as the field of JobRequest that it fills.
-job_options = options.stacked(
-    click.option("-N", "--name", help="The job's name.  [default: the command's]"),
+request_options = options.stacked(
     click.option("-q", "--queue"),
     click.option("-P", "--project"),
     click.option(
@@ -45,9 +44,6 @@ job_options = options.stacked(
     click.option("--memory", metavar="SIZE", help="Limit on memory for the whole job: 16G."),
     click.option("--after", metavar="JOB", type=int, multiple=True, help="Wait for this job."),
     click.option("--hold", is_flag=True, help="Do not start before qrls."),
-    click.option("-o", "--stdout", metavar="PATH", help="[default: NAME.oJOB]"),
-    click.option("-e", "--stderr", metavar="PATH", help="[default: NAME.eJOB]"),
-    click.option("--cwd", metavar="DIR", help="The job's folder.  [default: this one]"),
     click.option(
         "--env",
         metavar="NAME=VALUE",
@@ -55,7 +51,6 @@ job_options = options.stacked(
         callback=options.assignments("NAME=VALUE", commas=False, bare=os.environ.get),
         help="A variable on top of yours.",
     ),
-    click.option("--inherit-env/--no-inherit-env", default=True, help="Pass your environment."),
     click.option(
         "--qsub",
         "options",
@@ -65,6 +60,17 @@ job_options = options.stacked(
         help="Any other qsub options: --qsub '-R y'.",
     ),
     options.dry_run,
+)
+place_options = options.stacked(
+    click.option("-N", "--name", help="The job's name.  [default: the command's]"),
+    click.option("--cwd", metavar="DIR", help="The job's folder.  [default: this one]"),
+    click.option("--inherit-env/--no-inherit-env", default=True, help="Pass your environment."),
+)
+job_options = options.stacked(
+    place_options,
+    click.option("-o", "--stdout", metavar="PATH", help="[default: NAME.oJOB]"),
+    click.option("-e", "--stderr", metavar="PATH", help="[default: NAME.eJOB]"),
+    request_options,
 )
 
 
@@ -77,18 +83,26 @@ def submit(command: tuple[str, ...], wait: bool, dry_run: bool, **request: Any) 
 
     Example: sgetools submit -l i_glide=4 --time 2h --wait -- ./solve 'wing 3.inp'
     """
-    sys.exit(send(Cell().prepare(command, **request), wait=wait, dry_run=dry_run))
+    cell = Cell()
+    submission = cell.prepare(command, **request)
 
+    def total_of(name: str) -> int | None:
+        from sgetools.licenses.totals import license_total
 
-def send(submission: Submission, *, wait: bool, dry_run: bool) -> int:
-    """The exit status: the job's own where it has one."""
+        return license_total(cell, name)
+
     if dry_run:
+        submission.check(total_of)
         print_text(str(submission))
-        return 0
-    job = submission.send()
+        return
+    job = submission.send(total_of)
     click.echo(job.id)
-    if not wait:
-        return 0
+    if wait:
+        sys.exit(_wait(job))
+
+
+def _wait(job: Job) -> int:
+    """The exit status: the job's own where it has one."""
     try:
         result = job.wait()
     except KeyboardInterrupt:

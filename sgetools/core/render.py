@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from importlib import resources
 from typing import TYPE_CHECKING
 
@@ -33,14 +33,23 @@ def fill(text: str, expressions: Mapping[str, str]) -> ShellWord:
 
     `{{name}}` is a literal `{name}`. `${name}` and all other braces stay as they are.
     """
-    names = "|".join(map(re.escape, expressions))
-    pieces = re.split(rf"(?<!\$)\{{(\{{(?:{names})\}}|{names})\}}", text)
     word = "".join(
-        f'"{expressions[piece]}"' if index % 2 and piece in expressions else quote(piece)
-        for index, piece in enumerate(pieces)
+        f'"{expressions[piece]}"' if is_name else quote(piece)
+        for piece, is_name in _pieces(text, expressions)
         if piece
     )
     return ShellWord(word or "''")
+
+
+def substitute(text: str, values: Mapping[str, str]) -> str:
+    """What the word from `fill` comes to, where its expressions have these values."""
+    return "".join(values[piece] if is_name else piece for piece, is_name in _pieces(text, values))
+
+
+def _pieces(text: str, known: Collection[str]) -> list[tuple[str, bool]]:
+    names = "|".join(map(re.escape, known))
+    pieces = re.split(rf"(?<!\$)\{{(\{{(?:{names})\}}|{names})\}}", text)
+    return [(piece, index % 2 == 1 and piece in known) for index, piece in enumerate(pieces)]
 
 
 def render(template: str, /, **values: object) -> str:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from sgetools.core.errors import InputError
@@ -71,6 +73,16 @@ def directives_of(program: str, folder: Path) -> list[str]:
         raise InputError(f"{program} has Windows line ends, so it cannot start: run dos2unix on it")
     lines = [] if b"\0" in start[:1024] else re.findall(rb"(?m)^#\$[^\r\n\0]*", start)
     return [os.fsdecode(line) for line in lines]
+
+
+def directive_words(lines: Iterable[str]) -> list[str]:
+    """The qsub options in a script's lines."""
+    words = []
+    for line in lines:
+        if line.startswith("#$"):
+            with suppress(ValueError):  # An open quote is for qsub to complain of.
+                words += shlex.split(line[2:], comments=True)
+    return words
 
 
 def environment_script(request: JobRequest, caller: Mapping[str, str]) -> str:

@@ -9,6 +9,7 @@ import re
 import shlex
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from sgetools.core import errors
 from sgetools.core.files import StrPath
@@ -16,6 +17,7 @@ from sgetools.core.process import Completed
 from sgetools.core.render import render
 from sgetools.core.tasks import TaskRange
 from sgetools.engine import job_script
+from sgetools.engine.feasibility import UNSUITABLE, TotalOf, examine, verify
 from sgetools.engine.job import Job
 from sgetools.engine.private_files import PrivateFile
 from sgetools.engine.qconf import Qconf
@@ -37,9 +39,7 @@ class PreparedCommand:
         self._runner = runner
         self.folder = job_script.working_folder(request)
         self.command = job_script.command_words(command, self.folder)
-        self.options = request.qsub_options(
-            lambda name: Qconf(runner).get("complex", name)["consumable"].upper()
-        )
+        self.options = qsub_options(runner, request)
         self.default_name = derive_job_name(os.path.basename(self.command[0]))
         self._environment = job_script.environment_script(request, runner.environ)
         self._environment_file = PrivateFile(self.folder, runner.location)
@@ -54,6 +54,62 @@ class PreparedCommand:
         )
 
 
+class Qsub:
+    """One call of qsub, with a script of ours. `str()` shows it."""
+
+    def __init__(
+        self, runner: Runner, options: Sequence[str], script: str, folder: Path, default_name: str
+    ) -> None:
+        self._runner, self._folder, self.script = runner, str(folder), script
+        directives = job_script.directive_words(script.split("\n"))
+        name = [] if "-N" in (*directives, *options) else ["-N", default_name]
+        # With both -S and a #! line, the script runs under either shell_start_mode.
+        ours = ["-terse", "-b", "n", "-C", "#$", "-S", "/bin/sh", "-cwd"]
+        self.argv = ["qsub", *ours, *name, *options]
+        self._all_options = [*directives, *self.argv[1:]]
+        self._is_checked = "-w" not in self._all_options
+
+    def __str__(self) -> str:
+        return f"{shlex.join(self.argv)}\n{self.script}"
+
+    def check(self, total_of: TotalOf) -> None:
+        """Raise `ImpossibleRequestError` where `send` would, and submit nothing."""
+        if self._is_checked and verify(self._runner, self._all_options, self._folder):
+            self._examine(total_of)
+
+    def send(self, total_of: TotalOf) -> tuple[int, TaskRange | None, tuple[str, ...]]:
+        """The job's id and tasks, and any warnings."""
+        waits_for: list[str] = []
+        try:
+            done = self._run("-w", "e") if self._is_checked else self._run()
+        except errors.CommandError as error:
+            if not self._is_checked or UNSUITABLE not in error.output:
+                raise
+            waits_for = self._examine(total_of)
+            done = self._run("-w", "n")
+        job_id, tasks, warnings = parse_qsub_answer(done)
+        for warning in warnings:
+            log.warning("qsub: %s", warning)
+        return job_id, tasks, (*waits_for, *warnings)
+
+    def _examine(self, total_of: TotalOf) -> list[str]:
+        warnings = examine(self._runner, self._all_options, self._folder, total_of)
+        for warning in warnings:
+            log.warning("%s", warning)
+        return warnings
+
+    def _run(self, *more: str) -> Completed:
+        try:
+            return self._runner.run(
+                *self.argv, *more, stdin=os.fsencode(self.script), cwd=self._folder
+            )
+        except errors.QmasterTimeoutError as error:
+            raise errors.QmasterTimeoutError(
+                f"{error}\nThe job may have been accepted: look in qstat before you submit again.",
+                command=error.command,
+            ) from None
+
+
 class Submission(PreparedCommand):
     """A job that is ready for qsub. `str()` shows what would be sent."""
 
@@ -62,41 +118,45 @@ class Submission(PreparedCommand):
     ) -> None:
         super().__init__(runner, command, request)
         self._watcher = watcher
-        directives = job_script.directives_of(self.command[0], self.folder)
-        is_named = "-N" in self.options or any("-N" in line.split() for line in directives)
-        name = [] if is_named else ["-N", self.default_name]
-        # With both -S and a #! line, the script runs under either shell_start_mode.
-        ours = ["-terse", "-b", "n", "-C", "#$", "-S", "/bin/sh", "-cwd"]
-        self.argv = ["qsub", *ours, *name, *self.options]
-        self.script = self._script(directives)
+        self.script = self._script(job_script.directives_of(self.command[0], self.folder))
+        self._qsub = Qsub(runner, self.options, self.script, self.folder, self.default_name)
+        self.argv = self._qsub.argv
 
     def __str__(self) -> str:
-        return f"{shlex.join(self.argv)}\n{self.script}"
+        return str(self._qsub)
 
-    def send(self) -> Job:
+    def check(self, total_of: TotalOf = lambda name: None) -> None:
+        """Raise `ImpossibleRequestError` where `send` would, and submit nothing."""
+        self._qsub.check(total_of)
+
+    def send(self, total_of: TotalOf = lambda name: None) -> Job:
+        """With `total_of`, a request for more licences than exist is refused too."""
         position = self._watcher.accounting.end()
         self._environment_file.write(self._environment)
         try:
-            done = self._runner.run(
-                *self.argv, stdin=os.fsencode(self.script), cwd=str(self.folder)
-            )
-        except errors.QmasterTimeoutError as error:
-            raise errors.QmasterTimeoutError(
-                f"{error}\nThe job may have been accepted: look in qstat before you submit again.",
-                command=error.command,
-            ) from None
-        except errors.SgeToolsError:
-            self._environment_file.remove()
+            job_id, tasks, warnings = self._qsub.send(total_of)
+        except errors.SgeToolsError as error:
+            if not may_be_queued(error):
+                self._environment_file.remove()
             raise
-        job_id, tasks, warnings = parse_qsub_answer(done)
-        for warning in warnings:
-            log.warning("qsub: %s", warning)
         # The job exists: tidying must not make its submission look like a failure.
         with suppress(errors.SgeToolsError, OSError):
             self._environment_file.label(job_id)
             self._environment_file.sweep(lambda ids: existing_jobs(self._runner, ids))
         watched = Watched(job_id, pwd.getpwuid(os.getuid()).pw_name, tasks, position)
         return Job(self._runner, self._watcher, watched, warnings, self._environment_file.remove)
+
+
+def may_be_queued(error: BaseException) -> bool:
+    """Whether a job may exist although its submission ended with this."""
+    unsure = (errors.QmasterTimeoutError, errors.ParseError)
+    return isinstance(error, unsure) or not isinstance(error, Exception)
+
+
+def qsub_options(runner: Runner, request: JobRequest) -> list[str]:
+    return request.qsub_options(
+        lambda name: Qconf(runner).get("complex", name)["consumable"].upper()
+    )
 
 
 def parse_qsub_answer(done: Completed) -> tuple[int, TaskRange | None, tuple[str, ...]]:

@@ -6,10 +6,10 @@ import math
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Protocol
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Protocol
 
-from sgetools.core.errors import InputError
+from sgetools.core.errors import InputError, unknown
 from sgetools.core.files import StrPath
 from sgetools.core.tasks import TaskRange
 from sgetools.core.units import parse_duration, parse_size
@@ -65,6 +65,14 @@ class JobRequest:
     inherit_env: bool = True
     options: Sequence[str] = ()
     """Any other qsub options, one word each."""
+
+    def changed(self, **options: Any) -> JobRequest:
+        """A copy with these fields replaced."""
+        known = [field.name for field in fields(self)]
+        for name in options:
+            if name not in known:
+                raise unknown("job option", name, known)
+        return replace(self, **options)
 
     def qsub_options(self, consumable: Callable[[str], str]) -> list[str]:
         """`consumable` gives that column of a complex, and is asked only where it matters."""

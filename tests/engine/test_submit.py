@@ -87,7 +87,8 @@ def test_a_script_keeps_its_directives_and_shell_on_a_csh_queue(cell, mode):
 
 
 def test_options_reach_the_qmaster(cell):
-    cell.config.add("pe", "smp", slots=8)
+    cell.config.add("pe", "smp", slots=8, allocation_rule="$fill_up")
+    cell.config.change("queue", "all.q", pe_list="smp")
     first = cell.submit(["true"], hold=True)
     request = JobRequest(name="a<b&c", pe="smp", slots=8, memory="16G", time="1h30m")
     job = cell.submit(["true"], request, after=[first], tasks=TaskRange(3, 9, 3))
