@@ -18,7 +18,7 @@ from sgetools.arrays import lookup
 from sgetools.arrays.folder import TOKEN_VARIABLE, Attempt, Layout, Manifest
 from sgetools.arrays.placeholders import Placeholders
 from sgetools.arrays.row_files import PER_FILE, Spool, decode
-from sgetools.core.errors import ConflictError, InputError
+from sgetools.core.errors import ConflictError, InputError, SgeToolsError
 from sgetools.core.files import write_atomically
 from sgetools.core.render import render
 from sgetools.core.tasks import TaskRange
@@ -28,6 +28,7 @@ from sgetools.engine.cell import Cell
 from sgetools.engine.feasibility import requested
 from sgetools.engine.field_values import PerHost
 from sgetools.engine.job_script import directive_words
+from sgetools.engine.qstat import job_details
 from sgetools.engine.qsub import Qsub, may_be_queued, qsub_options
 from sgetools.engine.request import JobRequest, job_id
 
@@ -128,6 +129,11 @@ class PreparedAttempt:
             raise
         self.attempt.save_job(job)
         lookup.remember(self._cell, job, folder.parent.parent)
+        # A default request or a site's hook may have set a time limit that the script lacks.
+        with suppress(SgeToolsError, OSError):
+            details = job_details(self._cell.runner, job)
+            if details and (limits := _time_limits(map(details.requests.get, _TIME_LIMITS))):
+                write_atomically(folder / "alarm", b"%d\n" % _alarm(min(limits)))
 
     def _write(self) -> None:
         """The folder appears whole, and for only one of two callers."""
@@ -196,8 +202,13 @@ def _alarms(cell: Cell, asked: Sequence[float]) -> dict[str, int]:
     for queue in cell.config.all("queue"):
         own = _time_limits(PerHost.parse(queue[name]).default for name in _TIME_LIMITS)
         if limit := min([*asked, *own], default=0):
-            alarms[queue.name] = max(0, int(limit - min(30, max(2, limit / 50))))
+            alarms[queue.name] = _alarm(limit)
     return alarms
+
+
+def _alarm(limit: float) -> int:
+    """Early enough to allow for a prolog, whose time counts too."""
+    return max(0, int(limit - min(30, max(2, limit / 50))))
 
 
 def _license_total(cell: Cell, name: str) -> int | None:

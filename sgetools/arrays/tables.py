@@ -46,7 +46,7 @@ def read_table(
 
 
 def _find_header(head: Sequence[str], delimiters: str, wanted: set[str]) -> _Header | None:
-    best, best_score = None, (0, False, 0, 0)
+    best, best_score = None, (0, 0, 0, 0)
     for delimiter in delimiters:
         reader = csv.reader(head, delimiter=delimiter, skipinitialspace=True)
         titles, widest = 0, 0
@@ -56,8 +56,9 @@ def _find_header(head: Sequence[str], delimiters: str, wanted: set[str]) -> _Hea
                 matches = len(wanted.intersection(names))
                 # With no name to go by, only a line with one cell can be a title.
                 if names and (matches or widest < 2):
-                    score = matches, len(names) > 1, -reader.line_num, len(names)
-                    if score > best_score or best is None:
+                    width = len(names) if matches else min(len(names), 2)
+                    score = matches, width, -reader.line_num, len(names)
+                    if score > best_score:
                         best, best_score = _Header(reader.line_num, delimiter, cells, titles), score
                 titles, widest = titles + bool(names), max(widest, len(names))
     if best:  # Again with its blanks, which show how the rest was typed.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support import sandbox_init, sandbox_process, wait_until
+from support import AS_ADA, SGETOOLS, needs_root, sandbox_init, sandbox_process, wait_until
 
 from sgetools.arrays import Cause, Run, State, pace, submit_array
 from sgetools.core.errors import ConflictError
@@ -41,10 +41,12 @@ def test_signals_and_missing_programs(cell):
     assert "not found" in missing.wait(60).row(1).reason
 
 
-@pytest.mark.parametrize("limit", ["job", "queue", "soft"])
+@pytest.mark.parametrize("limit", ["job", "queue", "soft", "default"])
 def test_a_time_limit_and_a_retry_with_more(cell, no_accounting, limit):
     if limit == "queue":
         cell.config.change("queue", "all.q", h_rt="0:0:4")
+    if limit == "default":
+        Path(".sge_request").write_text("-l h_rt=4\n")
     options = {"job": {"time": 4}, "soft": {"resources": {"s_rt": 4}}}.get(limit, {})
     run = submit_array(cell, SECOND_HANGS, 2, pack=2, **options)
     assert causes(run.wait(60)) == [None, Cause.TIME_LIMIT]
@@ -66,10 +68,13 @@ def test_a_memory_limit_and_a_retry_with_more(cell, no_accounting):
     assert status.log(status.row(1)).read_text() == "1 2\n"
 
 
-def test_processes_that_together_pass_the_memory_limit(cell):
-    code = "import os, time; held = bytes(100 * 2**20); os.fork(); os.fork(); time.sleep(600)"
-    run = submit_array(cell, [sys.executable, "-c", code], 1, memory="200M")
-    run.wait(90)
+@needs_root
+def test_processes_that_together_pass_the_memory_limit(sge_sandbox, cell):
+    code = "import os, time; held = b'x' * 10**8; os.fork(); os.fork(); time.sleep(600)"
+    command = ["array", "submit", "--count", "1", "--memory", "200M", sys.executable, "-c", code]
+    # Grid Engine does not add up root's processes.
+    run = Run(int(sge_sandbox.run([*AS_ADA, *SGETOOLS, *command], check=True).stdout), cell)
+    run.wait(40)
     wait_until(lambda: causes(run.status()) == [Cause.MEMORY_LIMIT], 20)
 
 

@@ -159,13 +159,13 @@ def test_a_cap_and_a_dependence(cell):
     assert run.wait(90).ok
 
 
-@pytest.mark.parametrize(("pack", "free"), [(1, 4), (2, 3)])
+@pytest.mark.parametrize(("pack", "free"), [(1, 5), (2, 4)])
 def test_each_row_follows_its_row_of_another_array(cell, pack, free):
     script = "[ {task} != 1 ] || { " + UNTIL_GO + "; }; touch made.{task}"
-    first = submit_array(cell, ["sh", "-c", script], 5, hold=True)
-    second = submit_array(cell, ["cat", "made.{task}"], 5, after_each=first.id, pack=pack)
+    first = submit_array(cell, ["sh", "-c", script], 6, hold=True)
+    second = submit_array(cell, ["cat", "made.{task}"], 6, after_each=first.id, pack=pack)
     with pytest.raises(InputError, match="same rows"):
-        submit_array(cell, ["true"], 6, after_each=first)
+        submit_array(cell, ["true"], 5, after_each=first)
     cell.job(first).release()
     wait_until(lambda: second.status().succeeded == free)
     assert second.status().row(1).state is State.PENDING
