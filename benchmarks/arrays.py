@@ -39,10 +39,11 @@ def write_commands(count):
     Path("commands").write_text("".join(f"echo case {n}\n" for n in range(count)))
 
 
-def task(script, number):
-    """Runs a task's script as an execd would."""
-    variables = {"SGE_TASK_ID": str(number), "HOSTNAME": "head", "QUEUE": "all.q"}
-    return command("/bin/sh", script, env={**os.environ, **variables})
+def task(script, numbers):
+    """Each call runs the next task's script, as an execd would."""
+    environ = {**os.environ, "HOSTNAME": "head", "QUEUE": "all.q"}
+    numbers = iter(numbers)
+    return lambda: command("/bin/sh", script, env={**environ, "SGE_TASK_ID": str(next(numbers))})()
 
 
 def start_a_row():
@@ -53,12 +54,14 @@ def start_a_row():
     command(*QBATCH, "--dryrun", "-c", "1", "commands")()
     ours, with_limit = (r.folder / "attempts/1/task.sh" for r in (run, timed))
     theirs = ".qbatch/commands.array"
-    calls = [task(script, row) for row in (1, 75_000) for script in (ours, theirs)]
-    first, peer_first, last, peer_last, limited = medians(*calls, task(with_limit, 1), rounds=31)
-    assert run.status().succeeded == 2
+    early, late = range(1, 22), range(74_980, 75_001)
+    calls = [task(script, rows) for rows in (early, late) for script in (ours, theirs)]
+    calls.append(task(with_limit, early))
+    first, peer_first, last, peer_last, limited = medians(*calls, rounds=21)
+    assert (run.status().succeeded, timed.status().succeeded) == (42, 21)
     cell.delete([run, timed])
-    yield speedup("a task for row 1 of 75,000", first, "qbatch", peer_first, 10)
-    yield speedup("a task for row 75,000", last, "qbatch", peer_last, 10)
+    yield speedup("a task for one of the first rows of 75,000", first, "qbatch", peer_first, 10)
+    yield speedup("a task for one of the last", last, "qbatch", peer_last, 10)
     yield speedup("a task with a time limit", limited, "qbatch", peer_first, 10)
     slowest = max(first, last, limited)
     yield Row("the slowest of those", duration(slowest), target="10 ms", met=slowest <= 0.01)

@@ -109,9 +109,19 @@ class Executor(concurrent.futures.Executor):
             thread.join()
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if isinstance(error, KeyboardInterrupt):  # Nobody is left to take the results.
-            self._view.cell.delete([batch.run for batch in list(self._batches)])
-        self.shutdown(cancel_futures=isinstance(error, KeyboardInterrupt))
+        if isinstance(error, KeyboardInterrupt):
+            self._abort()
+            return
+        try:
+            self.shutdown()
+        except KeyboardInterrupt:
+            self._abort()
+            raise
+
+    def _abort(self) -> None:
+        """Nobody is left to take the results."""
+        self._view.cell.delete([batch.run for batch in list(self._batches)])
+        self.shutdown(cancel_futures=True)
 
     def _start(
         self, function: Callable[..., T], calls: Iterator[_Call], chunksize: int

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import tee
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple, TextIO
 
 from sgetools.arrays import row_files
@@ -151,7 +152,8 @@ class Status:
             return cells if verbatim else [f"'{c}" if _FORMULA.match(c) else c for c in cells]
 
         added = [f"sgetools_{name}" if name in self.columns else name for name in _ADDED_COLUMNS]
-        writer = csv.writer(file)
+        # With \n as its line end, csv would leave a cell with \r unquoted.
+        writer = csv.writer(SimpleNamespace(write=lambda line: file.write(f"{line[:-2]}\n")))
         writer.writerow([*as_text(self.columns or ["task"]), *added])
         for row in self.rows():
             outcome = row.exit_status, row.host, row.run_time, row.cause and row.cause.value

@@ -36,7 +36,7 @@ def read_table(
     head = list(islice(lines, _LINES_SEARCHED))
     header = _find_header(head, delimiters, set(map(column_key, mentioned)))
     if header is None:
-        raise InputError(f"{source} is empty, or has no header in its first {len(head)} lines")
+        raise InputError(f"{source} is empty, or starts with no header")
     if header.titles:
         log.warning("%s: the header is line %d; what is above is left out", source, header.line)
     columns = [cell.strip() for cell in header.cells]

@@ -66,6 +66,17 @@ def test_a_timeout_withdraws_the_calls_that_have_not_begun(cell):
     assert cell.jobs() == []
 
 
+def test_ctrl_c_deletes_the_jobs(cell):
+    def interrupted():
+        with Executor(cell) as executor:
+            wait_until(executor.submit(time.sleep, 600).running)
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        interrupted()
+    assert cell.jobs() == []
+
+
 def test_a_module_beside_the_caller_is_found(cell, monkeypatch):
     Path("beside_the_caller.py").write_text("def double(n):\n    return 2 * n\n")
     monkeypatch.syspath_prepend(".")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support import AS_ADA, SGETOOLS, needs_root, sandbox_init, sandbox_process, wait_until
+from support import AS_ADA, SGETOOLS, is_gone, needs_root, sandbox_init, sandbox_process, wait_until
 
 from sgetools.arrays import Cause, Run, State, pace, submit_array
 from sgetools.core.errors import ConflictError
@@ -168,6 +168,7 @@ def test_a_qmaster_restart_fails_no_row_and_a_dead_host_does(sge_fresh_sandbox, 
     await_second(run)
     qmaster = sandbox_process(sandbox, "sge_qmaster")
     qmaster.kill()
+    wait_until(lambda: is_gone(qmaster))
     assert "may have ended" in run.status().warning
     sandbox.start_qmaster()
     assert (run.status().running, run.status().warning) == (1, "")

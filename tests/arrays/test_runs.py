@@ -133,6 +133,20 @@ def test_rows_of_one_task_run_side_by_side_and_once_each(cell):
     assert sorted(map(int, Path("ran").read_text().split())) == list(range(1, 21))
 
 
+@pytest.mark.parametrize("shell", [["dash"], ["bash", "--posix"]], ids=" ".join)
+def test_the_script_under_the_shells_that_nodes_have(cell, shell):
+    records = Records({"value": value} for value in AWKWARD)
+    options = {"pack": 99, "parallel": 2, "time": 600, "stdout": "o/", "hold": True}
+    run = submit_array(cell, ["printf", "%s\\0", "{value}"], records, **options)
+    Path("o").mkdir()
+    Path("o/1.out").write_text("from an earlier run")
+    variables = {"PATH": os.defpath, "SGE_TASK_ID": "1", "HOSTNAME": "here", "LANG": "C.UTF-8"}
+    script = run.folder / "attempts/1/task.sh"
+    done = subprocess.run([*shell, script], env=variables, capture_output=True, timeout=60)
+    assert (done.returncode, done.stderr, run.status().ok) == (0, b"", True)
+    assert [nul_separated(f"o/{row}.out")[0] for row in run.ids] == AWKWARD
+
+
 def test_past_the_cells_limit_rows_are_packed_and_get_more_time(cell):
     cell.config.change("config", max_aj_tasks=3)
     try:
@@ -185,7 +199,9 @@ def test_a_scripts_directives_count_but_not_for_output(cell):
 def test_the_bar_shows_an_estimate_and_ctrl_c_leaves_the_array(sge_sandbox, cell):
     script = "[ {task} = 1 ] || sleep 600"
     run = submit_array(cell, ["sh", "-c", script], 2, hold=True)
-    program, *arguments = sge_sandbox.argv([*SGETOOLS, "array", "wait", str(run.id)])
+    # The pid is the sandbox's own, so the signal is sent from inside.
+    inner = ["sh", "-c", 'echo $$ >pid; exec "$@"', "sh", *SGETOOLS, "array", "wait", str(run.id)]
+    program, *arguments = sge_sandbox.argv(inner)
     waiting = pexpect.spawn(
         program,
         arguments,
@@ -196,7 +212,7 @@ def test_the_bar_shows_an_estimate_and_ctrl_c_leaves_the_array(sge_sandbox, cell
     waiting.expect("0 of 2 rows")
     cell.job(run).release()
     waiting.expect(r"1 of 2 rows, 0 failed, about \S+ left")
-    waiting.sendintr()
+    sge_sandbox.run(["sh", "-c", "kill -INT $(cat pid)"], check=True)
     waiting.expect("goes on")
     waiting.close()
     wait_until(lambda: run.status().running == 1)
