@@ -65,8 +65,8 @@ class Verdicts:
                 failure = Failure(Cause.EQW, f"is in Eqw: {tasks.errors[task]}")
             elif listed:
                 failure = Failure(Cause.HOST_LOST, f"was lost with its host {listed.host}")
-            elif is_late or is_cancelled:
-                failure = _TIMED_OUT if is_late else _DELETED
+            elif is_late:
+                failure = _TIMED_OUT
             for index in rows:
                 if marks[index] == FAILED:
                     # The script may live just long enough to see its row killed.
@@ -76,6 +76,8 @@ class Verdicts:
                 if failure is None:
                     has_begun = any(marks[i] != UNSTARTED for i in indexes)
                     failure = _explain(attempt, records().get(task), has_begun)
+                    if failure is _UNEXPLAINED and is_cancelled:
+                        failure = _DELETED
                 self.states[index] = FAILED
                 is_own = marks[index] == STARTED or failure.cause is Cause.EQW or not attempt.job
                 self.failures[index] = failure if is_own else _before_start(failure)

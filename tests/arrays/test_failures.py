@@ -76,6 +76,8 @@ def test_processes_that_together_pass_the_memory_limit(sge_sandbox, cell):
     run = Run(int(sge_sandbox.run([*AS_ADA, *SGETOOLS, *command], check=True).stdout), cell)
     run.wait(40)
     wait_until(lambda: causes(run.status()) == [Cause.MEMORY_LIMIT], 20)
+    (run.folder / "attempts/1/cancelled").touch()  # As when other tasks are cancelled later.
+    assert causes(run.status()) == [Cause.MEMORY_LIMIT]
 
 
 def test_cancel_and_take_up_again(cli, cell, counts, no_accounting):
