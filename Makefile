@@ -30,6 +30,7 @@ lint: $(VENV)/installed-dev
 	shellcheck .ci/run scripts/*.sh templates/*.sh tests/*/*.sh
 
 benchmark: $(VENV)/installed-dev
+	@$(call get_packages,parallel)
 	$(AS_ABLE_USER) "$(BIN)/python" -m benchmarks $(ARGS)
 
 demo-packages:

@@ -42,8 +42,8 @@ await_state second r
 type_in 'sgetools jobs'
 
 title 'An array of ten tasks'
-type_in "sgetools array submit --range 1001:1019:2 --wait -- echo 'case {task}'"
-type_in 'cat echo.o*'
+type_in "sgetools array submit --range 1001:1019:2 --dir cases --wait -- echo 'case {task}'"
+type_in 'sgetools array logs cases --all'
 type_in 'cat first.o* second.o*'
 
 title 'Done. The cell and its files are removed now.'

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -20,12 +19,12 @@ from sgetools.engine.hosts import (
     parse_hosts,
     parse_queue_instances,
 )
-from sgetools.engine.job import DONE, Job, checked_job_id, delete_all, wait_for
+from sgetools.engine.job import DONE, Job, delete_all, wait_for
 from sgetools.engine.job_rows import JobRow
 from sgetools.engine.qrsh import CommandResult, RemoteCommand, Session
 from sgetools.engine.qstat import job_details, list_jobs, qstat
 from sgetools.engine.qsub import Submission
-from sgetools.engine.request import HasId, JobRequest
+from sgetools.engine.request import HasId, JobRequest, job_id
 from sgetools.engine.results import JobResult
 from sgetools.engine.runner import Launcher, Runner
 from sgetools.engine.waiting import Watcher
@@ -119,7 +118,7 @@ class Cell:
 
     def job(self, job: int | HasId, *, tasks: TaskRange | None = None) -> Job:
         """A job that was submitted elsewhere. An array that has ended needs its `tasks`."""
-        number = checked_job_id(job)
+        number = job_id(job)
         if details := job_details(self.runner, number):
             watched = Watched(number, details.owner, details.array, Position(), details.submitted)
         else:
@@ -143,7 +142,7 @@ class Cell:
 
     def accounting(self, job: int | HasId) -> list[AccountingRecord]:
         """A job's records in the current accounting file: one per task and attempt."""
-        return self._watcher.accounting.read({checked_job_id(job)}, Position())[0]
+        return self._watcher.accounting.read({job_id(job)}, Position())[0]
 
     def run(
         self,
@@ -171,8 +170,4 @@ class Cell:
 
 
 def _request(request: JobRequest | None, options: Mapping[str, Any]) -> JobRequest:
-    known = [field.name for field in dataclasses.fields(JobRequest)]
-    for name in options:
-        if name not in known:
-            raise unknown("job option", name, known)
-    return dataclasses.replace(request or JobRequest(), **options)
+    return (request or JobRequest()).changed(**options)

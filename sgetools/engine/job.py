@@ -7,13 +7,13 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
-from sgetools.core.errors import CommandError, InputError, NotFoundError
+from sgetools.core.errors import CommandError, NotFoundError
 from sgetools.core.tasks import TaskRange
 from sgetools.engine.accounting import AccountingRecord
 from sgetools.engine.job_details import JobDetails
 from sgetools.engine.job_rows import JobRow
 from sgetools.engine.qstat import job_details
-from sgetools.engine.request import HasId
+from sgetools.engine.request import HasId, as_jobs, job_id
 from sgetools.engine.results import JobResult
 from sgetools.engine.runner import Runner
 from sgetools.engine.waiting import Watcher
@@ -130,8 +130,8 @@ def wait_for(jobs: Sequence[Job], timeout: float | None, grace: float | None) ->
 
 
 def delete_all(runner: Runner, jobs: Iterable[int | str | HasId] | int | str | HasId) -> None:
-    many = list(jobs) if isinstance(jobs, Iterable) and not _is_one(jobs) else [jobs]
-    ids = sorted(set(map(checked_job_id, many)))
+    many = as_jobs(jobs)
+    ids = sorted(set(map(job_id, many)))
     answer = ""
     for start in range(0, len(ids), 1000):
         listed = ",".join(map(str, ids[start : start + 1000]))
@@ -140,14 +140,3 @@ def delete_all(runner: Runner, jobs: Iterable[int | str | HasId] | int | str | H
     for job in many:
         if isinstance(job, Job) and job.id in lines:
             job._watched.see_qdel(lines[job.id])
-
-
-def _is_one(job: object) -> bool:
-    return isinstance(job, str) or hasattr(job, "id")  # A row is a tuple too.
-
-
-def checked_job_id(job: object) -> int:
-    text = str(getattr(job, "id", job))
-    if not re.fullmatch(r"[0-9]{1,18}", text):
-        raise InputError(f"{text!r} is no job id: give a whole number, or a job")
-    return int(text)

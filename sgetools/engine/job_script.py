@@ -72,7 +72,10 @@ def directives_of(program: str, folder: Path) -> list[str]:
     if re.match(rb"#![^\n]*\r\n", start):
         raise InputError(f"{program} has Windows line ends, so it cannot start: run dos2unix on it")
     lines = [] if b"\0" in start[:1024] else re.findall(rb"(?m)^#\$[^\r\n\0]*", start)
-    return [os.fsdecode(line) for line in lines]
+    directives = [os.fsdecode(line) for line in lines]
+    if "-S" in directive_words(directives) and not start.startswith(b"#!"):
+        raise InputError(f"{program} names its shell only with #$ -S: begin it with a #! line")
+    return directives
 
 
 def directive_words(lines: Iterable[str]) -> list[str]:

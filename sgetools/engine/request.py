@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Protocol
 
@@ -66,6 +66,9 @@ class JobRequest:
     options: Sequence[str] = ()
     """Any other qsub options, one word each."""
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "after", tuple(map(job_id, as_jobs(self.after))))
+
     def changed(self, **options: Any) -> JobRequest:
         """A copy with these fields replaced."""
         known = [field.name for field in fields(self)]
@@ -92,7 +95,7 @@ class JobRequest:
         if self.tasks:
             options += ["-t", str(self.tasks)]
         if self.after:
-            options += ["-hold_jid", ",".join(str(job_id(job)) for job in self.after)]
+            options += ["-hold_jid", ",".join(map(str, self.after))]
         if self.hold:
             options += ["-h"]
         if self.rerun is not None:
@@ -143,8 +146,17 @@ class JobRequest:
         return list(self.options)
 
 
-def job_id(job: int | HasId) -> int:
-    return int(job) if isinstance(job, (int, str)) else job.id
+def job_id(job: object) -> int:
+    text = str(getattr(job, "id", job))
+    if not re.fullmatch(r"[0-9]{1,18}", text):
+        raise InputError(f"{text!r} is no job id: give a whole number, or a job")
+    return int(text)
+
+
+def as_jobs(jobs: object) -> list[object]:
+    """One job or several. Text is one id, and a row one job, though both can be iterated."""
+    is_one = isinstance(jobs, str) or hasattr(jobs, "id")
+    return list(jobs) if isinstance(jobs, Iterable) and not is_one else [jobs]
 
 
 def check_job_name(name: str) -> str:

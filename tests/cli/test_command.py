@@ -46,7 +46,7 @@ def test_completion():
 
 
 def test_submit_jobs_and_hosts(cli):
-    job = int(cli("submit", "--hold", "-N", "wing", "-l", "h_rt=60,arch=x", "ls", "-l").stdout)
+    job = int(cli("submit", "--hold", "-N", "wing", "-l", "h_rt=60,arch=*", "ls", "-l").stdout)
     (listed,) = json.loads(cli("jobs", "--json").stdout)
     assert (listed["id"], listed["name"], listed["state"]) == (job, "wing", "hqw")
     assert listed["owner"] in cli("jobs").stdout.splitlines()[1]

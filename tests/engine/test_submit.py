@@ -160,3 +160,24 @@ def test_hosts_and_queues(cell):
         lambda: [(q.name, q.slots, q.available) for q in cell.queues()] == [("all.q", 12, 12)]
     )
     assert cell.queue_instances(resources=True)[0].resources["hostname"] == "node1"
+
+
+def test_one_id_as_text_is_one_dependence():
+    assert JobRequest(after="123").after == JobRequest(after=123).after == (123,)
+
+
+def test_a_sites_own_pe_keeps_its_wrapper_first(cell):
+    cell.config.add("pe", "site", slots=2)
+    cell.config.change("queue", "all.q", pe_list="site")
+    script = 'case $PATH in "$TMPDIR":*) exit 0;; esac; exit 1'
+    assert cell.submit(["sh", "-c", script], pe="site", slots=2).wait().succeeded
+
+
+def test_directives_that_would_mislead(cell):
+    script = Path("job.sh")
+    script.write_text("#$ -S /bin/bash\n#$ -sync y\ntrue\n")
+    script.chmod(0o755)
+    with pytest.raises(InputError, match="#! line"):
+        cell.submit([script])
+    script.write_text(f"#!/bin/bash\n{script.read_text()}")
+    assert cell.submit([script], hold=True).status()[0].is_held
