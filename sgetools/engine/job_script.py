@@ -73,7 +73,10 @@ def directives_of(program: str, folder: Path) -> list[str]:
         raise InputError(f"{program} has Windows line ends, so it cannot start: run dos2unix on it")
     lines = [] if b"\0" in start[:1024] else re.findall(rb"(?m)^#\$[^\r\n\0]*", start)
     directives = [os.fsdecode(line) for line in lines]
-    if "-S" in directive_words(directives) and not start.startswith(b"#!"):
+    words = directive_words(directives)
+    if any(flag == "-sync" and value[:1] in "yY" for flag, value in zip(words, words[1:])):
+        raise InputError(f"{program} has #$ -sync y: remove that, and wait for the job instead")
+    if "-S" in words and not start.startswith(b"#!"):
         raise InputError(f"{program} names its shell only with #$ -S: begin it with a #! line")
     return directives
 

@@ -64,7 +64,7 @@ class Qsub:
         directives = job_script.directive_words(script.split("\n"))
         name = [] if "-N" in (*directives, *options) else ["-N", default_name]
         # With both -S and a #! line, the script runs under either shell_start_mode.
-        ours = ["-terse", "-b", "n", "-sync", "n", "-C", "#$", "-S", "/bin/sh", "-cwd"]
+        ours = ["-terse", "-b", "n", "-C", "#$", "-S", "/bin/sh", "-cwd"]
         self.argv = ["qsub", *ours, *name, *options]
         self._all_options = [*directives, *self.argv[1:]]
         self._is_checked = "-w" not in self._all_options

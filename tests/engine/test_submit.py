@@ -173,11 +173,16 @@ def test_a_sites_own_pe_keeps_its_wrapper_first(cell):
     assert cell.submit(["sh", "-c", script], pe="site", slots=2).wait().succeeded
 
 
-def test_directives_that_would_mislead(cell):
-    script = Path("job.sh")
-    script.write_text("#$ -S /bin/bash\n#$ -sync y\ntrue\n")
-    script.chmod(0o755)
-    with pytest.raises(InputError, match="#! line"):
-        cell.submit([script])
-    script.write_text(f"#!/bin/bash\n{script.read_text()}")
-    assert cell.submit([script], hold=True).status()[0].is_held
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("#$ -S /bin/bash\n", "#! line"),
+        ("#!/bin/sh\n#$ -sync y\n", "wait for the job"),
+        ("#!/bin/sh\r\ntrue\r\n", "dos2unix"),
+    ],
+)
+def test_scripts_that_would_not_do_what_they_say(fake_cell, tmp_path, text, words):
+    (tmp_path / "job.sh").write_bytes(text.encode())
+    (tmp_path / "job.sh").chmod(0o755)
+    with pytest.raises(InputError, match=words):
+        fake_cell.submit([tmp_path / "job.sh"])
