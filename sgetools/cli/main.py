@@ -13,6 +13,7 @@ from sgetools import __version__
 # name: (module, what --help says of it)
 COMMANDS = {
     "array": ("array", "Run a command many times, as one job array."),
+    "globus": ("globus", "Serve Globus as the job manager grd."),
     "hosts": ("status", "List the execution hosts."),
     "jobs": ("status", "List the jobs."),
     "license": ("license", "Count licences as Grid Engine resources."),
