@@ -1,0 +1,107 @@
+"""A grid job's private folder: the record of its submission, and its tasks' output."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import time
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from sgetools.core.errors import ParseError
+from sgetools.core.files import write_atomically
+from sgetools.gram.codes import Code, State
+from sgetools.gram.locking import locked
+
+RECORD_VERSION = 1
+_DAY = 86400
+_KEPT_FOR = 30 * _DAY
+
+
+@dataclass(frozen=True)
+class Record:
+    ids: Sequence[int]
+    stdout: str = os.devnull
+    stderr: str = os.devnull
+    is_released: bool = True
+    state: State = State.PENDING
+    code: Code | None = None
+    """Set before the job is deleted, so that its absence is never taken for success."""
+    reason: str = ""
+
+    @property
+    def is_over(self) -> bool:
+        return self.state in (State.DONE, State.FAILED)
+
+
+class JobFolder:
+    def __init__(self, path: Path, key: str) -> None:
+        self.path = path
+        self.job_name = f"gram_{key}"
+        self.parts = path / "grd-output"
+        self.complaints = self.parts / "complaints"
+        """Where the script says why it put itself in error."""
+        self._record = path / "grd.json"
+
+    def lock(self) -> AbstractContextManager[None]:
+        return locked(self.path / "grd.lock")
+
+    def read(self) -> Record | None:
+        try:
+            stored = json.loads(self._record.read_bytes())
+            if stored.pop("version") > RECORD_VERSION:
+                raise ParseError(f"{self._record} is from a later sgetools: upgrade this one")
+            record = Record(**stored)
+            code = None if record.code is None else Code(record.code)
+            return replace(record, state=State(record.state), code=code)
+        except FileNotFoundError:
+            return None
+        except (ValueError, AttributeError, KeyError, TypeError):
+            raise ParseError(f"{self._record} is damaged: delete it") from None
+
+    def save(self, record: Record) -> Record:
+        text = json.dumps({"version": RECORD_VERSION, **vars(record)})
+        write_atomically(self._record, text.encode(), 0o600)
+        return record
+
+    def join_parts(self, stream: str, destination: str) -> None:
+        """Append the tasks' files in numeric order. Each then goes, so a repeat adds nothing."""
+        parts = [part for part in self.parts.glob(f"{stream}.*") if part.suffix[1:].isdecimal()]
+        if not parts:
+            return
+        # Not blocking, so that a FIFO without a reader is an error and no endless wait.
+        flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK
+        with open(os.open(destination, flags, 0o666), "wb") as joined:
+            os.set_blocking(joined.fileno(), True)
+            for part in sorted(parts, key=lambda part: int(part.suffix[1:])):
+                with part.open("rb") as file:
+                    shutil.copyfileobj(file, joined)
+                joined.flush()
+                part.unlink()
+
+
+def plain_key(key: str) -> str:
+    """The key in a form that can name a job and a folder."""
+    is_plain = re.fullmatch(r"\w[\w.-]{0,127}", key, re.ASCII)
+    return key if is_plain else hashlib.sha256(os.fsencode(key)).hexdigest()[:32]
+
+
+def sweep(jobs: Path, links: Path) -> None:
+    """Daily, forget the jobs that ended a month ago. Globus removes the folders that it made."""
+    stamp, now = links / "swept", time.time()
+    if stamp.exists() and now - stamp.stat().st_mtime < _DAY:
+        return
+    stamp.touch()
+    for path in jobs.iterdir():
+        with suppress(OSError, ParseError):
+            is_old = now - path.stat().st_mtime > _KEPT_FOR
+            if is_old and (record := JobFolder(path, path.name).read()) and record.is_over:
+                shutil.rmtree(path)
+    for link in links.iterdir():
+        if not link.exists():
+            link.unlink(missing_ok=True)
