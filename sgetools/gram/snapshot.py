@@ -90,7 +90,7 @@ class Snapshot:
         states = {job: combined(each) for job, each in by_job.items()}
         listing = Listing(time.time(), failure, self._is_whole(), states)
         heading = json.dumps([SNAPSHOT_VERSION, *listing[:-1]])
-        write_atomically(self._path, f"{heading}\n".encode() + _lines(states), 0o600)
+        write_atomically(self._path, heading.encode() + _lines(states), 0o600)
         return listing
 
     def _is_whole(self) -> bool:
@@ -102,15 +102,16 @@ class Snapshot:
 
 
 def _lines(states: Mapping[int, State]) -> bytes:
-    return "".join(f"{job} {state.value}\n" for job, state in states.items()).encode()
+    # The break comes first, so that a line cut short by a full disk cannot spoil the next.
+    return "".join(f"\n{job} {state.value}" for job, state in states.items()).encode()
 
 
 @functools.lru_cache(maxsize=1)
 def _parse(data: bytes) -> Listing:
     heading, _, lines = data.partition(b"\n")
     version, taken, failure, is_whole = json.loads(heading)
-    if version != SNAPSHOT_VERSION or not data.endswith(b"\n"):
-        raise ValueError("another release's, or cut short")
-    words, by_number = lines.split(), {b"%d" % state: state for state in State}
-    states = {int(job): by_number[state] for job, state in zip(words[::2], words[1::2])}
+    if version != SNAPSHOT_VERSION:
+        raise ValueError("another release's")
+    by_number = {b"%d" % state: state for state in State}
+    states = {int(job): by_number[state] for job, state in re.findall(rb"(\d+) (\d+)", lines)}
     return Listing(taken, failure, is_whole, states)
