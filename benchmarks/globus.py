@@ -54,6 +54,7 @@ class Driver:
             ["perl", f"-I{root}/usr/share/perl5", DRIVER, "-m", adapter, "-c", "interactive"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
             text=True,
         )
 

@@ -1,4 +1,4 @@
-"""A real gatekeeper on a sandbox's head, with throwaway certificates. Benchmarks use it too."""
+"""A real gatekeeper on a sandbox's head, with throwaway certificates."""
 
 import os
 import shutil
@@ -86,7 +86,7 @@ class Gatekeeper:
 
     def start(self, rsl):
         """The new job's contact."""
-        return self.client("globusrun", "-q", "-b", "-r", CONTACT, rsl).stdout.split()[-1]
+        return self.client("globusrun", "-F", "-r", CONTACT, rsl).stdout.split()[-1]
 
     def state(self, job):
         return self.client("globusrun", "-status", job, status=None).stdout.strip()

@@ -151,7 +151,7 @@ def test_a_running_array_outlives_a_crash_and_is_cancelled(grid, ran):
     wait_until(lambda: grid.state(job) == "ACTIVE")
     for process in processes(grid, "globus-job-manager"):
         process.kill()
-    grid.client("globusrun", "-F", "-r", CONTACT, f"&(restart={job})")
+    job = grid.start(f"&(restart={job})")
     wait_until(lambda: grid.state(job) == "ACTIVE")
     assert len({row.id for row in cell.jobs()}) == 1
     helpers = wait_until(lambda: processes(grid, "sgetools.cli.globus_shim"))
