@@ -96,9 +96,7 @@ class JobManager:
         """Delete what is left of the job, and join the output that it has written."""
         place = self._folder(job_id, key, folder)
         with _failing_as(Code.CANCEL_FAILED, Code.CANCEL_FAILED), place.lock():
-            record = place.read() or Record(
-                _parse_ids(job_id) if job_id else submission.ids_by_name(self.cell, place.job_name)
-            )
+            record = place.read() or Record(_parse_ids(job_id))
             if not record.is_over and not record.code:
                 record = replace(record, code=Code.CANCELLED, reason="the job was cancelled")
                 with suppress(OSError):  # A full disk must not keep a job running.

@@ -40,7 +40,7 @@ _REFUSALS = (
 
 def send_held(cell: Cell, job: GridJob, settings: Settings, folder: JobFolder) -> list[int]:
     """The ids of all copies, counting those that an earlier attempt left. Or none is left."""
-    ids = ids_by_name(cell, folder.job_name)
+    ids = _ids_by_name(cell, folder.job_name)
     if len(ids) < job.copies:
         job.check_files()
         _check_launcher(job, settings)
@@ -51,7 +51,7 @@ def send_held(cell: Cell, job: GridJob, settings: Settings, folder: JobFolder) -
             ids.append(parse_qsub_answer(cell.runner.run(*_QSUB, stdin=script, cwd="/"))[0])
     except SgeToolsError as error:
         with suppress(SgeToolsError):
-            cell.delete(ids_by_name(cell, folder.job_name))
+            cell.delete(_ids_by_name(cell, folder.job_name))
         for pattern, code, advice in _REFUSALS if isinstance(error, CommandError) else ():
             if re.search(pattern, error.output):
                 raise GramError(code, f"{error}\n{advice}") from None
@@ -65,7 +65,7 @@ def release(cell: Cell, ids: Sequence[int]) -> None:
     cell.runner.run("qrls", "-h", "u", ",".join(map(str, ids)), harmless=harmless)
 
 
-def ids_by_name(cell: Cell, name: str) -> list[int]:
+def _ids_by_name(cell: Cell, name: str) -> list[int]:
     found = parse_job_details(qstat(cell.runner, "-j", name))
     return sorted(job.id for job in found if job.name == name and job.owner == user_name())
 

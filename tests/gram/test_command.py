@@ -41,6 +41,7 @@ def test_render_needs_no_cell_and_equals_the_import(tmp_path):
 def test_an_argument_file(cli, home):
     Path("job").write_text(OLD)
     Path("settings").write_text("poll_interval = 0\n")
+    assert cli("globus", "rm", "job", status=2).stdout == "GRAM_SCRIPT_ERROR:156\n"
     first = cli("globus", "submit", "job").stdout
     job_id = re.fullmatch(r"GRAM_SCRIPT_JOB_ID:(\d+)\nGRAM_SCRIPT_SUCCESS:1\n", first)[1]
     assert cli("globus", "submit", "job").stdout == first

@@ -6,7 +6,9 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
+import psutil
 import pytest
 from gram.gatekeeper import CONTACT, PRIVATE, Gatekeeper
 from support import AWKWARD, REPOSITORY, is_gone, needs_root, sandbox_init, wait_until
@@ -90,9 +92,16 @@ def ran(grid):
     return result
 
 
-def processes(grid, word):
-    below = sandbox_init(grid.sandbox.root).children(recursive=True)
-    return [each for each in below if not is_gone(each) and word in each.cmdline()]
+def kill(grid, word):
+    """Ends the sandbox's own processes with this argument, and says whether there were any."""
+    killed = []
+    for process in sandbox_init(grid.sandbox.root).children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            if word in process.cmdline():
+                process.kill()
+                killed.append(process)
+    wait_until(lambda: all(map(is_gone, killed)))
+    return bool(killed)
 
 
 def test_single(ran):
@@ -149,14 +158,11 @@ def test_a_running_array_outlives_a_crash_and_is_cancelled(grid, ran):
     cell = grid.sandbox.cell
     job = grid.start(f"{SINGLE}(count=2)(executable=/bin/sleep)(arguments=600)")
     wait_until(lambda: grid.state(job) == "ACTIVE")
-    for process in processes(grid, "globus-job-manager"):
-        process.kill()
+    assert kill(grid, "globus-job-manager")
     job = grid.start(f"&(restart={job})")
     wait_until(lambda: grid.state(job) == "ACTIVE")
     assert len({row.id for row in cell.jobs()}) == 1
-    helpers = wait_until(lambda: processes(grid, "sgetools.cli.globus_shim"))
-    for process in helpers:
-        process.kill()
+    wait_until(lambda: kill(grid, "sgetools.cli.globus_shim"))
     grid.client("globus-job-cancel", "-force", job)
     wait_until(lambda: not cell.jobs())
 
