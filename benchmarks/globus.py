@@ -69,8 +69,12 @@ class Driver:
         if method == "submit":
             self.ids[number] = re.search(r"JOB_ID:(.*)", reply)[1]
 
-    def each(self, method):
-        return lambda: [self.call(method, number) for number in range(JOBS)]
+    def submit(self):
+        self.call("submit", len(self.ids))
+
+    def poll_all(self):
+        for number in self.ids:
+            self.call("poll", number)
 
 
 def set_up(cell, work):
@@ -105,21 +109,24 @@ def adapters():
     set_up(cell, work)
     ours, stock = Driver("grd", "ours"), Driver("sge", "stock")
     peer = "Globus's `sge` adapter"
-    for method, rounds, target in (("submit", 1, None), ("poll", 3, 2)):
-        mine, theirs = medians(ours.each(method), stock.each(method), rounds=rounds)
-        yield speedup(f"grd, {method} {JOBS:,} jobs", mine, peer, theirs, target)
+    mine, theirs = medians(ours.submit, stock.submit, rounds=JOBS)
+    yield speedup(f"grd, one of {JOBS:,} submits", mine, peer, theirs)
+    mine, theirs = medians(ours.poll_all, stock.poll_all, rounds=3)
+    yield speedup(f"grd, polling {JOBS:,} jobs", mine, peer, theirs, 2)
 
     # As Globus does: five processes, and a poll of every job each interval.
     log, intervals = work / "calls", 3
     count_qstat_calls(cell, log)
     pool = [ours, *(Driver("grd", "ours") for _ in range(4))]
+    for driver in pool:
+        driver.ids = ours.ids
     for _ in range(intervals):
         time.sleep(gram.Settings().poll_interval)
         for number in range(JOBS):
             pool[number % len(pool)].call("poll", number)
     mine = log.stat().st_size / intervals
     log.write_text("")
-    stock.each("poll")()
+    stock.poll_all()
     cells = f"{mine:g}", f"{peer}: {log.stat().st_size:,}", ""
     yield Row(f"grd, qstat calls per interval, {JOBS:,} jobs", *cells, "1", mine == 1)
 
