@@ -1,6 +1,7 @@
 """A real gatekeeper on a sandbox's head, with throwaway certificates."""
 
 import os
+import re
 import shutil
 import subprocess
 import time
@@ -86,7 +87,8 @@ class Gatekeeper:
 
     def start(self, rsl):
         """The new job's contact."""
-        return self.client("globusrun", "-F", "-r", CONTACT, rsl).stdout.split()[-1]
+        said = self.client("globusrun", "-F", "-r", CONTACT, rsl).stdout
+        return re.search(r"https://\S+", said)[0]  # A change of state may be printed after it.
 
     def state(self, job):
         return self.client("globusrun", "-status", job, status=None).stdout.strip()

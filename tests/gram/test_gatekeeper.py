@@ -185,4 +185,5 @@ def test_the_historical_names_use_the_installed_settings(grid):
     wait_until(lambda: call("poll", "old") == "GRAM_SCRIPT_SUCCESS:2\n")
     assert re.search(r"all.q .* ada +ACTIVE", call("queue"))
     assert call("rm", "old") == "GRAM_SCRIPT_SUCCESS:4\n"
-    wait_until(lambda: not grid.sandbox.cell.jobs())
+    job = int(re.search(r"grami_job_id='(\d+)'", (grid.home / "old").read_text())[1])
+    wait_until(lambda: job not in {row.id for row in grid.sandbox.cell.jobs()})
