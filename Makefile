@@ -5,7 +5,9 @@ PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 VENV ?= .venv
 SYSTEM_PACKAGES ?= yes
 DEMO_PACKAGES = python3-venv iproute2 gcc libc6-dev openmpi-bin libopenmpi-dev
-TEST_PACKAGES = $(DEMO_PACKAGES) mpich libmpich-dev shellcheck git gawk patch
+TEST_PACKAGES = $(DEMO_PACKAGES) mpich libmpich-dev shellcheck git gawk patch $(GLOBUS_PACKAGES)
+GLOBUS_PACKAGES = openssl globus-gatekeeper globus-gram-job-manager globus-gram-job-manager-scripts \
+	globus-gram-client-tools globus-proxy-utils globus-gass-cache-program globus-gass-copy-progs
 
 BIN = $(abspath $(VENV))/bin
 get_packages = $(if $(filter yes,$(SYSTEM_PACKAGES)),sh scripts/system-packages.sh $(1),true)

@@ -28,7 +28,8 @@ def test_examples(page):
     with Sandbox.start() as sandbox:
         program = sandbox.root / "examples.py"
         program.write_text(program_of(page))
-        done = sandbox.run([sys.executable, program], cwd=sandbox.work, env=MPI_AS_ROOT, input="")
+        environ = {**MPI_AS_ROOT, "HOME": str(sandbox.work)}
+        done = sandbox.run([sys.executable, program], cwd=sandbox.work, env=environ, input="")
     assert done.returncode == 0, done.stdout + done.stderr
 
 
