@@ -6,7 +6,6 @@ import json
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -169,18 +168,6 @@ class AccountingFile:
                         records += parse_accounting(line)
             position = Position(status.st_ino, offset)
         return records, position
-
-    def of_owner_on_host(self, owner: str, host: str) -> list[AccountingRecord]:
-        """Reads the whole file."""
-        names = os.fsencode(owner), os.fsencode(host)
-        records = []
-        for path in self._since(Position()):
-            with path.open("rb") as file:
-                for line in file:
-                    if names[0] in line and names[1] in line:
-                        with suppress(ParseError):
-                            records += parse_accounting(line)
-        return [record for record in records if (record.owner, record.host) == (owner, host)]
 
     def _since(self, start: Position) -> Iterator[Path]:
         """The current file, after the one that `start` is in if that has been renamed."""

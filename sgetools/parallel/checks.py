@@ -30,6 +30,7 @@ class Judge:
     report: Report
     same_host: Callable[[str], str]
     """Gives all names of one host the same value."""
+    hosts_offered: int
 
     def machines(self) -> Check:
         if not self.report["machines"]:
@@ -60,7 +61,7 @@ class Judge:
     def tasks(self) -> Check:
         name, tasks = self.pe["pe_name"], self.report["task"]
         if self.pe["control_slaves"].upper() != "TRUE":
-            if len(self._granted) == 1:
+            if self.hosts_offered == 1 or self.pe["allocation_rule"] == "$pe_slots":
                 return Check("tasks", "skip", "the job has one host, and starts no remote task")
             remedy = f"qconf -mattr pe control_slaves TRUE {name}"
             return Check("tasks", "fail", "control_slaves is FALSE, so qrsh starts no task", remedy)

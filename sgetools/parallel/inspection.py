@@ -17,10 +17,14 @@ from sgetools.core.files import StrPath
 from sgetools.core.render import quote
 
 MAX_SCRIPT_BYTES = 16 * 2**20
-_SHELL = re.compile(rb"(?<![\w./$-])((?:/[\w.+-]+)*/)?(rsh|remsh|ssh)(?![\w./=-])")
+_SHELL = re.compile(rb"(?:(?<=:-)|(?<![\w./$-]))((?:/[\w.+-]+)*/)?(rsh|remsh|ssh)(?![\w./=-])")
 _SHARED_MPI = re.compile(rb"\0(libf?mpi(?:ch)?[\w+-]*\.so[.\d]*)\0")
 # A helper shell stays between Grid Engine and the task unless its last command is exec'd.
-_LACKS_EXEC = re.compile(rb"(?m)^([^#\n]*\bcd[ \t]+[^;&\n]+(?:;|&&)[ \t]*)(?=env[ \t])")
+# Only a quoted command line counts, and only where nothing follows env that exec would drop.
+_LACKS_EXEC = re.compile(
+    rb"""(?m)^([^#\n]*?(["'])[ \t]*cd[ \t]+[^;&\n"']+(?:;|&&)[ \t]*)(?=env[ \t][^;&|\n]*?\2)"""
+)
+_PRINTED = re.compile(rb"(?m)^[ \t]*(echo|print|printf|die|warn)\b.*|^[ \t]*\[?-nolocal.*")
 # The first that fits names the profile.
 _SIGNS = (
     ("turbomole", (b"TURBODIR", b"TURBOMOLE")),
@@ -94,7 +98,7 @@ def _binary(path: str, data: mmap.mmap) -> Inspection:
 
 
 def _script(path: str, text: bytes) -> Inspection:
-    code = re.sub(rb"(?m)(^|[ \t])#.*", b"", text)
+    code = _PRINTED.sub(b"", re.sub(rb"(?m)(^|[ \t])#.*", b"", text))
     shells = _unique(found[0] for found in _SHELL.finditer(code))
     nolocal = bool(re.search(rb"""[ \t"'=]-nolocal\b(?![)|]|["']?[ \t]*[)\]])""", code))
     old = _lines(text)

@@ -10,12 +10,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sgetools.core.errors import SgeToolsError
-from sgetools.engine.accounting import AccountingFile
 from sgetools.engine.cell import Cell
 
 if TYPE_CHECKING:
@@ -47,7 +45,7 @@ def find_orphans(cell: Cell) -> list[Orphan]:
     active = Path(settings["execd_spool_dir"], host.partition(".")[0], "active_jobs")
     # Processes first: a job that starts meanwhile then shows in the later readings.
     found = [h for h in holders(parse_gid_range(settings["gid_range"])) if not h.is_supervised]
-    evidence = _Evidence(cell, host, active)
+    evidence = _Evidence(cell, active)
 
     families = defaultdict(list)
     for holder in found:
@@ -76,14 +74,12 @@ def kill_orphans(cell: Cell) -> tuple[list[Orphan], list[Orphan]]:
 
 
 class _Evidence:
-    def __init__(self, cell: Cell, host: str, active: Path) -> None:
+    def __init__(self, cell: Cell, active: Path) -> None:
         self._active = active
         self._claims = _read_claims(active)
         self._running = defaultdict(list)
         for row in cell.jobs(state="started"):
             self._running[row.id].append(row)
-        accounting = AccountingFile(cell.common)
-        self._records = cache(lambda user: accounting.of_owner_on_host(user, host))
 
     def is_unclaimed(self, holder: Holder) -> bool:
         """A group id is handed out again, so one in use may still mark an older process."""
@@ -95,10 +91,8 @@ class _Evidence:
         user, own_groups = _account(family[0].uid)
         is_real = any(gid in own_groups or _is_group(gid) for gid in family[0].gids)
         named = {holder.process.pid: self._named_job(holder) for holder in family}
-        # A process that cleared its environment is known by its relatives, or by the accounting.
+        # A process that cleared its environment is known only by its relatives.
         shared = {job for job in named.values() if job}
-        if not is_real and not shared:
-            shared = self._recorded_jobs(user, min(holder.started for holder in family))
         for holder in family:
             own = named[holder.process.pid]
             is_foreign = not own and "SGE_JOB_SPOOL_DIR" in holder.environ  # Another cell's.
@@ -107,7 +101,7 @@ class _Evidence:
             jobs = {own} if own else shared
             if any(self._is_running(job, holder.started) for job in jobs):
                 continue
-            doubt = "" if jobs else "neither its environment nor the accounting names a job"
+            doubt = "" if jobs else "neither its environment nor a relative's names a job"
             job = min(jobs)[0] if len({number for number, _ in jobs}) == 1 else None
             age = time.time() - holder.started
             yield Orphan(holder.process.pid, holder.name, user, job, age, holder.cpu, doubt, holder)
@@ -118,16 +112,6 @@ class _Evidence:
             job, task = spool.relative_to(self._active).parts[0].split(".")
             return int(job), int(task)
         return None
-
-    def _recorded_jobs(self, user: str, started: float) -> set[tuple[int, int]]:
-        return {
-            (record.job_id, record.task or 1)
-            for record in self._records(user)
-            if record.started
-            and record.ended
-            and record.started.timestamp() - _CLOCK_SLACK <= started
-            and started <= record.ended.timestamp() + _CLOCK_SLACK
-        }
 
     def _is_running(self, job: tuple[int, int], since: float) -> bool:
         """A later attempt, or a later job with the same id, does not count."""

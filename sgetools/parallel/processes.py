@@ -54,9 +54,15 @@ def holders(ranges: Sequence[range]) -> Iterator[Holder]:
                 continue
             process = psutil.Process(pid)
             gids = _held(pid, ranges) - set(process.gids())  # Again: the pid may be a new one.
-            is_dead = process.status() == psutil.STATUS_ZOMBIE
+            # A process lives on in its other threads when the first has ended.
+            thread = process
+            if process.status() == psutil.STATUS_ZOMBIE:
+                others = {int(name) for name in os.listdir(f"/proc/{pid}/task")} - {pid}
+                if not others:
+                    continue
+                thread = psutil.Process(min(others))
             # A container, or a sandbox, has group ids of its own.
-            if gids and not is_dead and os.readlink(f"/proc/{pid}/ns/pid") == own_namespace:
+            if gids and os.readlink(f"/proc/{thread.pid}/ns/pid") == own_namespace:
                 yield Holder(
                     process,
                     process.name(),
@@ -64,7 +70,7 @@ def holders(ranges: Sequence[range]) -> Iterator[Holder]:
                     gids,
                     process.create_time(),
                     sum(process.cpu_times()[:2]),
-                    process.environ(),
+                    thread.environ(),
                     pid in callers or is_under_daemon(process),
                 )
 

@@ -5,12 +5,15 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 
+from sgetools.core.errors import CommandError, InputError
 from sgetools.core.files import StrPath
 from sgetools.core.render import render
 from sgetools.engine.cell import Cell
 from sgetools.engine.hosts import QueueInstance, parse_queue_instances
+from sgetools.engine.job_rows import JobRow
 from sgetools.engine.qstat import qstat
 from sgetools.parallel.attachment import places_of
 from sgetools.parallel.checks import BURN_SECONDS, NAMES, Check, Judge
@@ -40,6 +43,7 @@ def verify(
     queues = []
     if places_of(name, cell.config.all("queue")):
         queues = parse_queue_instances(qstat(cell.runner, "-f", "-s", "r", "-pe", name))
+        queues = [queue for queue in queues if queue.slots]
     usable = [queue for queue in queues if _UNUSABLE.isdisjoint(queue.state)]
     if not usable:
         remedy = f"qconf -aattr queue pe_list {name} QUEUE; or see qstat -f -explain E -pe {name}"
@@ -47,11 +51,11 @@ def verify(
 
     with workspace(cell, user, folder) as space:
         # First, since a job whose start script is missing would put its queue in error.
-        checks = [_scripts(space, pe, queues, usable, timeout)]
-        if checks[0].status == "fail":
-            return _stopped(checks)
-        checks += _use(cell, space, pe, slots or _slots_for_two_hosts(pe, usable), timeout)
-    return _stopped(checks)
+        _look_for_scripts(cell, space, pe, usable, timeout)
+        checks = []
+        if not space.read("present.*.out")["lacks"]:
+            checks = _use(cell, space, pe, usable, slots, timeout)
+        return _stopped([_scripts(space, pe, queues), *checks])
 
 
 def _stopped(checks: Sequence[Check]) -> list[Check]:
@@ -59,21 +63,34 @@ def _stopped(checks: Sequence[Check]) -> list[Check]:
     return [by_name.get(name, Check(name, "skip", "no job ran in the PE")) for name in NAMES]
 
 
-def _scripts(
+def _look_for_scripts(
+    cell: Cell,
     space: Workspace,
     pe: Mapping[str, str],
-    queues: Sequence[QueueInstance],
     usable: Sequence[QueueInstance],
     timeout: float,
-) -> Check:
-    scripts = _scripts_of(pe)
-    if not scripts:
-        return Check("scripts", "skip", "the PE has no scripts")
-    hosts = sorted({queue.host for queue in usable})
+) -> None:
+    """With a serial job on each host that can run one."""
+    if not (scripts := _scripts_of(pe)):
+        return
     space.write("present.sh", render("pe/present.sh", scripts=scripts))
-    for host in hosts:
-        space.submit("present.sh", ["-l", f"hostname={host}", "-o", f"present.{host}.out"], host)
-    poll(lambda: len(space.read("present.*.out")["seen"]) == len(hosts), timeout)
+    jobs = []
+    for host in sorted({queue.host for queue in usable}):
+        options = ["-w", "e", "-l", f"hostname={host}", "-o", f"present.{host}.out"]
+        with suppress(CommandError):
+            jobs.append(space.submit("present.sh", options, host))
+
+    def rows() -> list[JobRow]:
+        return [row for row in cell.jobs() if row.id in jobs]
+
+    poll(lambda: all(row.is_error for row in rows()), timeout, interval=0.5)
+    if jobs and sum(row.is_error for row in rows()) == len(jobs):
+        raise InputError(f"no node can use {space.folder}: name a shared folder with --dir")
+
+
+def _scripts(space: Workspace, pe: Mapping[str, str], queues: Sequence[QueueInstance]) -> Check:
+    if not _scripts_of(pe):
+        return Check("scripts", "skip", "the PE has no scripts")
     report = space.read("present.*.out")
     if lacking := report["lacks"]:
         where = ", ".join(sorted({words[0] for words in lacking}))
@@ -84,7 +101,7 @@ def _scripts(
     if unseen:
         finding = f"fine on {len(seen)} hosts, but no serial job could check {unseen}"
         return Check("scripts", "skip", finding)
-    return Check("scripts", "pass", f"present and executable on {', '.join(hosts)}")
+    return Check("scripts", "pass", f"present and executable on {', '.join(sorted(seen))}")
 
 
 def _scripts_of(pe: Mapping[str, str]) -> list[str]:
@@ -108,8 +125,14 @@ def _slots_for_two_hosts(pe: Mapping[str, str], queues: Sequence[QueueInstance])
 
 
 def _use(
-    cell: Cell, space: Workspace, pe: Mapping[str, str], slots: int, timeout: float
+    cell: Cell,
+    space: Workspace,
+    pe: Mapping[str, str],
+    usable: Sequence[QueueInstance],
+    slots: int | None,
+    timeout: float,
 ) -> list[Check]:
+    slots = slots or _slots_for_two_hosts(pe, usable)
     # What our profile's launcher does, whatever the PE has since been changed to allow.
     ours = installed_in(pe)
     starts_first_task = (ours[1].fields if ours else pe)["job_is_first_task"].upper() == "TRUE"
@@ -130,10 +153,14 @@ def _use(
         job.delete()
         said = space.shell('cat "$0"/job.out "$0"/*.p[eo]*').stdout.decode(errors="replace")
         cause = " ".join([*reasons, *said.split()])[:500] or f"not within {timeout:g} s"
-        remedy = "Mend the start script." if reasons else "Try another --slots, --timeout or --dir."
+        remedy = (
+            "Mend the start script."
+            if "pe_start" in cause
+            else "Try another --slots, --timeout or --dir."
+        )
         return [Check("tasks", "fail", f"a job of {slots} slots did not run: {cause}", remedy)]
 
-    judge = Judge(pe, report, _host_identity(cell, report))
+    judge = Judge(pe, report, _host_identity(cell, report), len({queue.host for queue in usable}))
     job.delete()
     survivors = _survivors(space)
     job.wait(timeout)

@@ -28,8 +28,8 @@ def holder(tmp_path):
 
 
 def evidence(tmp_path, *rows):
-    cell = SimpleNamespace(common=tmp_path, jobs=lambda state: rows)
-    return orphans._Evidence(cell, "node", tmp_path)
+    cell = SimpleNamespace(jobs=lambda state: rows)
+    return orphans._Evidence(cell, tmp_path)
 
 
 @pytest.mark.parametrize(("given_at", "is_free"), [(2000, True), (900, False), (0, False)])

@@ -55,6 +55,7 @@ def test_the_exec_patch_applies(tmp_path, line_end, tail):
     [
         ("mpirun -nolocal -np 4 a.out", True),
         ('options="-nolocal"', True),
+        ('echo "use -nolocal to spare this host"', False),
         ("# mpirun -nolocal", False),
         ("case $1 in -nolocal) skip=1 ;; esac", False),
     ],
@@ -74,3 +75,20 @@ def test_any_bytes_can_be_inspected(tmp_path, data):
 def test_a_folder_is_refused(tmp_path):
     with pytest.raises(InputError, match="no plain file"):
         inspect_file(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "line",
+    ['cd "$WORK" && env A=1 ./prepare', 'rsh $host "cd $d ; env A=1 ./solver ; cp out .."'],
+)
+def test_exec_is_not_added_where_it_would_drop_a_command(tmp_path, line):
+    (tmp_path / "run").write_text(f"#!/bin/sh\n{line}\necho solved\n")
+    assert (inspect_file(tmp_path / "run").patch, inspect_file(tmp_path / "run").profile) == (
+        "",
+        None,
+    )
+
+
+def test_a_default_remote_shell(tmp_path):
+    (tmp_path / "run").write_text("RSH=${RSHCOMMAND:-/usr/bin/rsh}\n")
+    assert inspect_file(tmp_path / "run").remote_shells == ("/usr/bin/rsh",)

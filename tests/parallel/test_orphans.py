@@ -174,10 +174,10 @@ def test_reap_lists_then_kills_only_what_ended_jobs_left(sge_fresh_sandbox, monk
     cell.config.add("pe", "bare", slots=99, allocation_rule=1, control_slaves=True)
     cell.config.change("queue", "all.q", pe_list="bare")
     master = ["-masterq", "all.q@node1"]
-    ended = start_escapes(sandbox, "bare", "ended", "stay", "qrsh", *master)
+    ended = start_escapes(sandbox, "bare", "ended", "leave", "qrsh", *master)
     start_escapes(sandbox, "bare", "running", "stay", "qrsh", *master)
     assert reap(sandbox, "node2") == []
-    ended.delete()
+    Path("ended.go").touch()
     ended.wait()
 
     with login_shell(sandbox, "node2", "login") as shell:
@@ -205,16 +205,31 @@ def test_reap_lists_then_kills_only_what_ended_jobs_left(sge_fresh_sandbox, monk
     assert all(process.is_running() for process in survivors)
 
 
-def test_reap_needs_a_job_for_a_process_without_environment(sge_fresh_sandbox, monkeypatch):
+def test_reap_spares_a_stranger_and_finds_a_headless_process(sge_fresh_sandbox, monkeypatch):
     sandbox, cell = sge_fresh_sandbox, sge_fresh_sandbox.cell
     monkeypatch.chdir(sandbox.work)
     with login_shell(sandbox, "node2", "stranger", "--groups=2102500") as shell:
         (stranger,) = reap(sandbox, "node2", "--kill")
         assert (stranger["job"], stranger["killed"], shell.poll()) == (None, False, None)
 
-    # Grid Engine spares what root's jobs leave.
-    script = "setsid env -i /bin/sh -c 'touch up; exec sleep 600' & until [ -e up ]; do :; done"
+    # Grid Engine spares what root's jobs leave. This one has ended its main thread, too.
+    source = """#include <pthread.h>
+    #include <unistd.h>
+    void *stay(void *_) { for (;;) pause(); }
+    int main(void) { pthread_t t; pthread_create(&t, 0, stay, 0); pthread_exit(0); }"""
+    subprocess.run(["gcc", "-xc", "-pthread", "-o", "stay", "-"], input=source.encode(), check=True)
+    script = "setsid ./stay & until grep -q zombie /proc/$!/status; do :; done"
     job = cell.submit(["sh", "-c", script], resources={"hostname": "node2"})
     assert job.wait().succeeded
     killed = wait_until(lambda: reap(sandbox, "node2", "--kill"))
     assert [(orphan["job"], orphan["killed"]) for orphan in killed] == [(job.id, True)]
+
+
+def test_a_job_that_inherits_another_pes_watchdog(cell):
+    for name in ("mpich", "adf"):
+        plan_install(cell, name, queues=["all.q"], allocation_rule="1").apply()
+    inherited = {"QRSH_WRAPPER": str(cell.common / "sgetools/pe/mpich/task.sh")}
+    script = 'rsh -n "$(tail -n 1 "$TMPDIR/machines")" exit 5'
+    assert (
+        cell.submit(["sh", "-c", script], pe="adf", slots=2, env=inherited).wait().exit_status == 5
+    )

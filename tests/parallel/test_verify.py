@@ -119,7 +119,10 @@ def test_a_pe_on_no_queue_and_a_loose_one(cell):
     cell.config.add("pe", "loose", slots=9, allocation_rule="1")
     assert "pe_list" in failures(verify(cell, "loose"))["scripts"].remedy
     cell.config.change("queue", "all.q", pe_list="loose")
-    assert "control_slaves TRUE" in failures(verify(cell, "loose", user="ada"))["tasks"].remedy
+    assert (
+        "control_slaves TRUE"
+        in failures(verify(cell, "loose", user="ada", slots=1))["tasks"].remedy
+    )
 
 
 def test_the_stock_scripts(sge_sandbox, cell):
@@ -127,3 +130,11 @@ def test_the_stock_scripts(sge_sandbox, cell):
     stock = shutil.copytree(find_installation().util.parent / "mpi", sge_sandbox.root / "mpi")
     add_pe(cell, stock)
     assert list(failures(verify(cell, "site", user="ada"))) == ["wrapper", "variables", "cleanup"]
+
+
+def test_a_parallel_only_queue_and_an_unshared_folder(sge_sandbox, cell):
+    plan_install(cell, "mpich", queues=["all.q"], allocation_rule="1").apply()
+    with pytest.raises(InputError, match="--dir"):
+        verify(cell, "mpich", user="ada", folder=sge_sandbox.root / "tmp")
+    cell.config.change("queue", "all.q", qtype=None, slots="4,[node3=0]")
+    assert {check.status for check in verify(cell, "mpich", user="ada")} == {"pass"}
