@@ -62,7 +62,7 @@ def examine(runner: Runner, options: Sequence[str], folder: str, total_of: Total
     counts = config.complex_values()
     every_host = [config.get("host"), *config.all("host")]
     hosts = [split_assignments(host["load_values"]) for host in every_host]
-    loads = {name for values in hosts for name in values}
+    loads = {*_CEILINGS, *(name for values in hosts for name in values)}
     slots = re.match(r"\d+", options[options.index("-pe") + 2]) if "-pe" in options else None
     moving, warnings, limits = set(), [], {}
     for spelling, value in requested(options).items():
@@ -83,10 +83,20 @@ def examine(runner: Runner, options: Sequence[str], folder: str, total_of: Total
     unknown = set(re.findall(r"unknown resource \((\S+)\)", "\n".join(reasons)))
     if not reasons or any(map(_PASSING.search, reasons)) or unknown & loads - _FIXED_LOAD_VALUES:
         return warnings
+    # An unreachable host keeps only its fixed load values: its load sensors may report the rest.
+    is_any_silent = any("arch" in values and "load_avg" not in values for values in hosts)
+    if is_any_silent and (unreported := _unset(config, unknown - loads)):
+        return [*warnings, f"the job waits for a host that reports {', '.join(unreported)}"]
     more = [f"and {len(reasons) - _REASONS_SHOWN} more"] if reasons[_REASONS_SHOWN:] else []
     raise ImpossibleRequestError(
         [*reasons[:_REASONS_SHOWN], *more, *_limits(config, options, limits)]
     )
+
+
+def _unset(config: Qconf, names: set[str]) -> list[str]:
+    """Those of the resources to which no host's or queue's configuration gives a value."""
+    text = " ".join(row["complex_values"] for row in (*config.all("host"), *config.all("queue")))
+    return sorted(names.difference(re.split(r"[\s,=]", text)))
 
 
 def _resource_lists(options: Sequence[str]) -> Iterator[int]:

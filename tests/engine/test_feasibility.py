@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+from support import wait_until
 
 from sgetools.engine.feasibility import ImpossibleRequestError
 
@@ -48,6 +49,24 @@ def test_what_only_has_to_wait_is_accepted(limited):
     assert "needs 3 of lic" in jobs[2].warnings[0]
     limited.config.plan_complex_values({"lic": 9}).apply()
     assert all(result.succeeded for result in limited.wait(jobs, 90))
+
+
+def test_what_unreachable_hosts_may_report_is_accepted(sge_fresh_sandbox, monkeypatch):
+    cell = sge_fresh_sandbox.cell
+    monkeypatch.chdir(sge_fresh_sandbox.work)
+    for name in ("scratch", "gpu"):
+        cell.config.add("complex", name)
+    cell.config.change("host", "node1", complex_values="gpu=1")
+    wait_until(lambda: all("load_avg" in host["load_values"] for host in cell.config.all("host")))
+    with pytest.raises(ImpossibleRequestError, match="scratch"):
+        cell.submit(["true"], resources={"scratch": 1})
+    cell.runner.run("qconf", "-ke", "all")
+    wait_until(lambda: not any("load_avg" in h["load_values"] for h in cell.config.all("host")))
+    assert cell.submit(["true"], resources={"mem_free": "1M"}).warnings == ()
+    assert "reports scratch" in cell.submit(["true"], resources={"scratch": 1}).warnings[0]
+    for resources in ({"mem_free": "900T"}, {"gpu": 2}, {"arch": "sparc"}):
+        with pytest.raises(ImpossibleRequestError):
+            cell.submit(["true"], resources=resources)
 
 
 def test_a_job_can_be_altered_once_its_count_has_dropped(limited):
