@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import pwd
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -136,6 +137,11 @@ class Run:
         indexes = list(status.indexes(State.FAILED))
         if not indexes:
             return None
+        if (owner := self._manifest.owner) != pwd.getpwuid(os.getuid()).pw_name:
+            raise errors.InputError(
+                f"the run is {owner}'s, and a retry would run its commands with your rights: "
+                f"retry it as {owner}"
+            )
         first, last = self._attempts[0], self._attempts[-1]
         layout = replace(
             last.layout,

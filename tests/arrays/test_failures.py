@@ -80,6 +80,14 @@ def test_processes_that_together_pass_the_memory_limit(sge_sandbox, cell):
     assert causes(run.status()) == [Cause.MEMORY_LIMIT]
 
 
+@needs_root
+def test_root_does_not_run_a_users_rows(sge_sandbox, cli, cell):
+    command = [*AS_ADA, *SGETOOLS, "array", "submit", "--count", "1", "--dir", "r", "--wait"]
+    assert sge_sandbox.run([*command, "false"], timeout=120).returncode == 1
+    assert "retry it as ada" in cli("array", "retry", "r", status=2).stderr
+    assert os.listdir("r/attempts") == ["1"]
+
+
 def test_cancel_and_take_up_again(cli, cell, counts, no_accounting):
     run = submit_array(cell, SECOND_HANGS, 6, pack=3, max_running=1)
     await_second(run)
