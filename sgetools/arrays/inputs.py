@@ -133,13 +133,13 @@ def _title(path: StrPath) -> str:
 def _lines(path: StrPath) -> Iterator[str]:
     source = sys.stdin.fileno() if path == "-" else path
     try:
-        with open(source, encoding="utf-8-sig", newline="", closefd=path != "-") as file:
+        with open(source, encoding="utf-8", newline="", closefd=path != "-") as file:
             while line := file.readline(MAX_LINE):
                 if "\0" in line:
                     raise UnicodeError
                 if len(line) == MAX_LINE:
                     raise InputError(f"{_title(path)} has a line over 4 MiB: is it the right file?")
-                yield line
+                yield line.removeprefix("\ufeff")  # Files joined by cat have one each.
     except UnicodeError:
         raise InputError(
             f"{_title(path)} is not UTF-8 text: save it as UTF-8 (in a spreadsheet, 'CSV UTF-8')"

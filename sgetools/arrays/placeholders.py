@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from sgetools.arrays.shell_scripts import find_scripts, takes_variables, with_variables
 from sgetools.arrays.tables import column_key
 from sgetools.core.errors import InputError, unknown
 from sgetools.core.render import ShellWord, fill, substitute
@@ -14,7 +15,7 @@ from sgetools.core.render import ShellWord, fill, substitute
 _BRACED = re.compile(r"(?<!\$)\{(?:\{([^{}]+)\}|([^{}]+))\}")
 _NAME = re.compile(r"[^\W\d][\w.-]*")
 _AWK_STATEMENTS = {"print", "next", "nextfile", "exit", "getline", "break", "continue"}
-_SHELLS = {"sh", "bash", "dash", "ksh", "zsh", "csh", "tcsh"}
+_POSITIONAL = re.compile(r"(?<![\w$\])}])\{(?:[1-9]|/?\.?)\}")
 _PLAIN = re.compile(r"[\w@%+=:,./-]+")
 
 
@@ -28,6 +29,7 @@ class Placeholders:
 
     def __init__(self, columns: Sequence[str]) -> None:
         self._columns = columns
+        self.row_id = "{SGE_TASK_ID}" if "task" in columns else "{task}"
 
     def fill(self, word: str) -> ShellWord:
         """Refuses a misspelt column."""
@@ -38,7 +40,7 @@ class Placeholders:
         return substitute(word, {name: values[n] for name, n in self._places(word).items()})
 
     def _places(self, word: str) -> dict[str, int]:
-        places = {"task": 0}
+        places = {"task": 0, "SGE_TASK_ID": 0}
         for escaped, name in _BRACED.findall(word):
             index = self._index(escaped or name)
             if index is not None:
@@ -50,26 +52,76 @@ class Placeholders:
                 places[escaped] = 0  # Once it is known, it loses one pair of braces.
         return places
 
-    def guard(
-        self, command: Sequence[str], rows: Iterable[Sequence[str]]
-    ) -> Iterable[Sequence[str]]:
-        """The rows, refusing a cell that `sh -c 'cat {file}'` would take for code."""
-        scripts = [word for word in _shell_scripts(command) if not _BRACED.fullmatch(word)]
-        inside = {index for name in mentioned(scripts) if (index := self._index(name)) is not None}
+    def check_used(self, words: Sequence[str]) -> None:
+        """Refuses the `{}` of xargs and GNU parallel where it stands in place of any column."""
+        if any(name in self._places(word) for word in words for name in mentioned([word])):
+            return
+        for word in words:
+            if found := _POSITIONAL.search(word):
+                names = ", ".join(f"{{{column}}}" for column in self._columns if column)
+                raise InputError(
+                    f"{found[0]} is no placeholder, so no row would get its input: use {names}. "
+                    "A table's first line names its columns."
+                )
 
-        def checked() -> Iterator[Sequence[str]]:
-            for number, cells in enumerate(rows, 1):
-                for index in inside:
-                    if not _PLAIN.fullmatch(cells[index]):
+    def guard(self, command: list[str], rows: Iterable[Sequence[str]]) -> Iterator[Sequence[str]]:
+        """The rows. Once they are read, no script in `command` takes a cell of theirs for code.
+
+        In `sh -c 'cat {file}'`, a column with more than plain words becomes a variable.
+        """
+        scripts = [at for at in find_scripts(command) if not _BRACED.fullmatch(command[at[1]])]
+        names = {
+            at: {n: i for n in mentioned([command[at[1]]]) if (i := self._index(n)) is not None}
+            for at in scripts
+        }
+        plain = {index for found in names.values() for index in found.values()}
+        for number, cells in enumerate(rows, 1):
+            for index in plain and [i for i in plain if not _PLAIN.fullmatch(cells[i])]:
+                plain.remove(index)
+                for (shell, script), found in names.items():
+                    if index in found.values() and not takes_variables(
+                        command[shell], command[script]
+                    ):
                         name = f"{{{self._columns[index]}}}"
                         raise InputError(
-                            f"row {number}: the shell would take {cells[index][:60]!r} for code, "
+                            f"row {number}: the shell could take {cells[index][:60]!r} for code, "
                             f"since {name} stands inside its script. Pass it as an argument: "
                             f"""sh -c '... "$1" ...' sh {name}"""
                         )
+            yield cells
+        for (shell, script), found in reversed(names.items()):
+            if variables := {
+                n: f"SGETOOLS_CELL_{i + 1}" for n, i in found.items() if i not in plain
+            }:
+                command[script] = with_variables(command[script], variables)
+                command[shell:shell] = ["env", *(f"{v}={{{n}}}" for n, v in variables.items())]
+
+    def apart(self, path: str, rows: Iterable[Sequence[str]]) -> Iterable[Sequence[str]]:
+        """The rows, refusing one that would overwrite another's output at `path`."""
+        places = self._places(path)
+        used = [places[name] for name in mentioned([path]) if name in places]
+        if path == os.devnull or 0 in used:
+            return rows
+        if not used:
+            raise InputError(
+                f"every row would write to {path}: name a folder, or a file for each: "
+                f"{path}.{{task}}"
+            )
+
+        def checked() -> Iterator[Sequence[str]]:
+            seen = set()
+            for number, cells in enumerate(rows, 1):
+                values = {name: cells[n - 1] for name, n in places.items() if n}
+                file = substitute(path, values)
+                if hash(file) in seen:
+                    raise InputError(
+                        f"row {number} would overwrite an earlier row's {file}: "
+                        f"put {self.row_id} or another column in the name"
+                    )
+                seen.add(hash(file))
                 yield cells
 
-        return checked() if inside else rows
+        return checked()
 
     def _index(self, name: str) -> int | None:
         found = [i for i, column in enumerate(self._columns) if column == name] or [
@@ -83,20 +135,8 @@ class Placeholders:
 
     def _looks_meant(self, name: str) -> bool:
         """Other braces belong to the program: awk's, find's, a pattern's, JSON's."""
-        if not self._columns or name == "task" or name.strip() in _AWK_STATEMENTS:
+        if not self._columns or name in ("task", "SGE_TASK_ID") or name.strip() in _AWK_STATEMENTS:
             return False
         keys = map(column_key, self._columns)
         is_close = difflib.get_close_matches(column_key(name), list(keys), cutoff=0.8)
         return bool(_NAME.fullmatch(name) or (is_close and not re.search(r"[$\"':;=+]", name)))
-
-
-def _shell_scripts(command: Sequence[str]) -> Iterator[str]:
-    in_shell = has_c = False
-    for word in command:
-        if in_shell and word.startswith("-"):
-            has_c |= bool(re.fullmatch(r"-[a-zA-Z]*c[a-zA-Z]*", word))
-        elif has_c:
-            yield word
-            in_shell = has_c = False
-        else:
-            in_shell = os.path.basename(word) in _SHELLS or (in_shell and word == "pipefail")

@@ -70,12 +70,13 @@ def prepare_array(
         command, label = _shell(), "commands" if rows.path == "-" else Path(rows.path).name
     words = job_script.command_words(command or (), cwd)
     outputs = [_output(request.stdout, cwd, "out"), _output(request.stderr, cwd, "err")]
+    program = words[0]
     ids, columns, spool = _read(rows, words, [path for path in outputs if path], cwd)
 
-    directives = job_script.directives_of(words[0], cwd)
+    directives = job_script.directives_of(program, cwd)
     given = [*job_script.directive_words(directives), *request.options]
     names = [name for option, name in zip(given, given[1:]) if option == "-N"]
-    default_name = derive_job_name(label or os.path.basename(words[0]))
+    default_name = derive_job_name(label or os.path.basename(program))
     name = request.name or (names[-1] if names else default_name)
     owner = pwd.getpwuid(os.getuid()).pw_name
     manifest = Manifest(
@@ -133,12 +134,15 @@ def _shell() -> list[str]:
 
 
 def _read(
-    rows: Rows | TaskRange | str | int, command: Sequence[str], outputs: Sequence[str], cwd: Path
+    rows: Rows | TaskRange | str | int, command: list[str], outputs: Sequence[str], cwd: Path
 ) -> tuple[TaskRange, Sequence[str], Spool]:
+    """May rewrite a shell's script in `command`: see `Placeholders.guard`."""
     if isinstance(rows, (int, str)):
         rows = TaskRange.counted(rows) if isinstance(rows, int) else TaskRange.parse(rows)
     if isinstance(rows, TaskRange):
         check_row_count(len(rows))
+        for path in outputs:
+            Placeholders([]).apart(path, ())
         return rows, [], Spool(encode(rows, repeat(())))
     if not hasattr(rows, "read"):
         raise InputError(
@@ -148,22 +152,22 @@ def _read(
     placeholders = Placeholders(columns)
     for word in (*command, *outputs):
         placeholders.fill(word)  # Before a long input is read.
-    spool = Spool(encode(count(1), placeholders.guard(command, cells)))
+    placeholders.check_used(command)
+    for path in dict.fromkeys(outputs):
+        cells = placeholders.apart(path, cells)
+    if not isinstance(rows, Commands):  # Those are code.
+        cells = placeholders.guard(command, cells)
+    spool = Spool(encode(count(1), cells))
     return TaskRange(1, spool.count), columns, spool
 
 
 def _output(path: StrPath | None, cwd: Path, ending: str) -> str | None:
-    """Rows never share a file, since hosts that append to one over NFS lose lines."""
     if path is None:
         return None
     text = os.fspath(path)
-    if mentioned([text]) or text == os.devnull:
-        return text
     if text.endswith("/") or (cwd / text).is_dir():
-        return os.path.join(text, f"{{task}}.{ending}")
-    raise InputError(
-        f"every row would write to {text}: name a folder, or a file for each: {text}.{{task}}"
-    )
+        return os.path.join(text, f"{{SGE_TASK_ID}}.{ending}")  # A column may be called task.
+    return text
 
 
 def _check_unused(folder: Path) -> None:

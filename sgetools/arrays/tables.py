@@ -22,6 +22,8 @@ class _Header(NamedTuple):
     delimiter: str
     cells: list[str]
     titles: int
+    is_doubtful: bool
+    """Just one name speaks for it, and the lines above are as wide as it is."""
 
 
 def column_key(name: str) -> str:
@@ -37,6 +39,12 @@ def read_table(
     header = _find_header(head, delimiters, set(map(column_key, mentioned)))
     if header is None:
         raise InputError(f"{source} is empty, or starts with no header")
+    if header.is_doubtful:
+        raise InputError(
+            f"{source}: line {header.line} has the name that the command asks for, but looks like "
+            "a row under the header above it. Check the placeholder's spelling; or, if line "
+            f"{header.line} is the header, remove what is above it."
+        )
     if header.titles:
         log.warning("%s: the header is line %d; what is above is left out", source, header.line)
     columns = [cell.strip() for cell in header.cells]
@@ -50,6 +58,7 @@ def _find_header(head: Sequence[str], delimiters: str, wanted: set[str]) -> _Hea
     for delimiter in delimiters:
         reader = csv.reader(head, delimiter=delimiter, skipinitialspace=True)
         titles, widest = 0, 0
+        widths: set[int] = set()
         with suppress(csv.Error):
             for cells in reader:
                 names = [column_key(cell) for cell in cells if cell.strip()]
@@ -59,7 +68,10 @@ def _find_header(head: Sequence[str], delimiters: str, wanted: set[str]) -> _Hea
                     width = len(names) if matches else min(len(names), 2)
                     score = matches, width, -reader.line_num, len(names)
                     if score > best_score:
-                        best, best_score = _Header(reader.line_num, delimiter, cells, titles), score
+                        is_doubtful = matches == 1 < width and widths == {width}
+                        best = _Header(reader.line_num, delimiter, cells, titles, is_doubtful)
+                        best_score = score
+                widths.add(len(names))
                 titles, widest = titles + bool(names), max(widest, len(names))
     if best:  # Again with its blanks, which show how the rest was typed.
         reader = csv.reader(head, delimiter=best.delimiter)
@@ -88,6 +100,8 @@ def _rows(lines: Iterator[str], source: str, header: _Header, width: int) -> Ite
                     raise refusal(
                         f"the row has {len(cells)} cells, and the header {width}. Give every row "
                         f"all its cells, and put a cell that holds {delimiter!r} in double quotes."
+                        + " If each line is one cell, give the delimiter tab."
+                        * (width == 1)
                     )
                 del cells[width:]
             yield cells

@@ -67,6 +67,9 @@ def test_the_commands_columns_find_the_header():
         ("id,name\n1,a\n2\n", "line 3: the row has 1 cells"),
         ("id,name\n1,a,b\n", "line 2: the row has 3 cells"),
         ('id,name\n1,"open\n2,b\n', "double quote"),
+        ("key,kind\n1,size\n2,name\n3,age\n", "line 3 has the name.*spelling"),
+        ("\ufeffid,name\n1,a\n" * 2, "header stands here again"),
+        ("id\n1,5\n", "If each line is one cell"),
         ("id,name\n1,a\nid,name\n", "header stands here again"),
         ("id,name\n1,é\n".encode("latin-1"), "not UTF-8"),
         ("id,name\n1,a\n".encode("utf-16-le"), "not UTF-8"),
@@ -157,4 +160,23 @@ def test_a_cell_never_becomes_shell_code(shell):
 
     assert guarded('cat {a} "$1"', "sh", "{b}") == [["x.1", "$(rm y)"]]
     with pytest.raises(InputError, match="Pass it as an argument"):
-        guarded("cat '{b}'")
+        guarded("cat `echo '{b}'`")
+
+
+@pytest.mark.parametrize("shell", ["dash", "bash"])
+@given(st.text("'\"\\$`#*\n ;(){}a").map("{}.".format))
+def test_a_cell_inside_a_script_is_one_word_in_any_quotes(shell, value):
+    script = r"""(printf '%s\0' {a} "\"{a}" '\'{a} '"{a}' \'{a} "$(printf %s {a})'{a}" {{a}} {n})"""
+    command, placeholders = [shell, "-c", script], Placeholders(["a", "n"])
+    list(placeholders.guard(command, [["x y", "1"], [value, "1"]]))
+    argv = [placeholders.show(word, ["2", value, "1"]) for word in command]
+    printed = subprocess.run(argv, capture_output=True, check=True, text=True).stdout
+    starts = ["", '"', "\\", '"', "'", f"{value}'"]
+    assert printed.split("\0") == [*(start + value for start in starts), "{a}", "1", ""]
+
+
+@pytest.mark.parametrize("words", [["find", "{a}", "-exec", "ls", "{}", ";"], ["grep", "x{2}"]])
+def test_a_programs_own_braces_are_no_missing_column(words):
+    placeholders = Placeholders(["a"])
+    placeholders.check_used(words)
+    assert placeholders.show(words[-1], ["1", "x"]) == words[-1]

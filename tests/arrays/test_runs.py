@@ -81,6 +81,28 @@ def test_a_table_from_submission_to_retry(cli, cell, counts):
     assert counts("moved") == counts(job) == {"succeeded": 5}
 
 
+def test_cells_inside_a_script_stay_text(cell):
+    command = ["sh", "-c", """printf '%s\\0' {value} "<{value}>" "$1" """, "sh", "own"]
+    run = submit_array(cell, command, Records({"value": value} for value in AWKWARD), pack=99)
+    status = run.wait(60)
+    assert [nul_separated(status.log(row)) for row in status.rows()] == [
+        [value, f"<{value}>", "own"] for value in AWKWARD
+    ]
+    assert (run.name, Path("injected").exists()) == ("sh", False)
+
+
+def test_lines_of_shell_may_stand_inside_a_script(cli, cell):
+    command = ["--wait", "--", "sh", "-c", "echo a; {command}"]
+    done = cli("array", "submit", "--commands", "-", *command, input="echo b | cat\n")
+    assert outputs(Run(int(done.stdout), cell).status()) == ["a\nb\n"]
+
+
+def test_a_column_called_task_does_not_name_the_output(cell):
+    rows = Records({"task": "fit", "seed": seed} for seed in (7, 8))
+    assert submit_array(cell, ["echo", "{task}", "{seed}"], rows, stdout="{task}/").wait(60).ok
+    assert [Path(f"fit/{row}.out").read_text() for row in (1, 2)] == ["fit 7\n", "fit 8\n"]
+
+
 def test_commands_from_stdin(cli, cell):
     lines = "echo 'a  b' | cat\n\n# no\ncat; echo $SGE_TASK_ID {task}\nfalse &>/dev/null\nexit 0\n"
     options = ["--commands", "-", "--pack", 9, "--wait"]
@@ -102,7 +124,11 @@ def test_grids_files_and_output_paths(cli, cell):
         ("a,b\n1,2\n", ["echo", "{c}"], 2, "unknown column 'c': choose from a, b"),
         ("a,b\n1,2\n3\n", ["echo", "{a}"], 2, "line 3"),
         ("a,b\n", ["echo", "{a}"], 2, "no rows"),
-        ("a\nx y\n", ["sh", "-c", "ls {a}"], 2, "for code"),
+        ("a\nx y\n", ["sh", "-c", "eval ls {a}"], 2, "for code"),
+        ("a,b\n1,x\n1,y\n", ["-o", "o/{a}", "echo"], 2, "row 2 would overwrite"),
+        ("a\n1\n2\n", ["-e", "o/{a,b}", "echo"], 2, "every row would write"),
+        ("x.fq\ny.fq\n", ["gzip", "{}"], 2, "{} is no placeholder"),
+        ("x.fq\ny.fq\n", ["cp", "in/{1}", "out"], 2, "{1} is no placeholder"),
         ("a\n1\n", ["-l", "arch=sparc", "echo"], 1, "no queue can ever"),
         ("a\n1\n", ["-q", "nope.q", "echo"], 1, "nope.q"),
     ],
