@@ -5,7 +5,7 @@ PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 VENV ?= .venv
 SYSTEM_PACKAGES ?= yes
 DEMO_PACKAGES = python3-venv iproute2 gcc libc6-dev openmpi-bin libopenmpi-dev
-TEST_PACKAGES = $(DEMO_PACKAGES) mpich libmpich-dev shellcheck git gawk patch $(GLOBUS_PACKAGES)
+TEST_PACKAGES = $(DEMO_PACKAGES) mpich libmpich-dev shellcheck git gawk patch chromium $(GLOBUS_PACKAGES)
 GLOBUS_PACKAGES = openssl globus-gatekeeper globus-gram-job-manager globus-gram-job-manager-scripts \
 	globus-gram-client-tools globus-proxy-utils globus-gass-cache-program globus-gass-copy-progs
 
