@@ -1,5 +1,7 @@
 """Licence bootstrap for many features, and reading lmstat's output."""
 
+from functools import partial
+
 from benchmarks.timing import SGETOOLS, Row, command, duration, inside, medians
 from sgetools.licenses import parse_lmstat
 from sgetools.sandbox import Sandbox
@@ -13,8 +15,13 @@ def measure():
         line = "    ann ws1 /dev/tty (v3.0) (lic1/27000 101), start Mon 5/6 6:15, 4 licenses\n"
         header = "Users of F{}:  (Total of 900 licenses issued;  Total of 400 licenses in use)\n"
         data = "".join(header.format(n) + line * 100 for n in range(count // 100)).encode()
-        (seconds,) = medians(lambda data=data: parse_lmstat(data), rounds=9)
-        yield Row(f"`parse_lmstat`, {count:,} checkouts", duration(seconds))
+        calls = partial(parse_lmstat, data), partial(read_checkouts, data)
+        for what, seconds in zip(("the counts", "every checkout"), medians(*calls, rounds=9)):
+            yield Row(f"`parse_lmstat`, {count:,} checkouts, {what}", duration(seconds))
+
+
+def read_checkouts(data):
+    return [held for feature in parse_lmstat(data).features.values() for held in feature.checkouts]
 
 
 def bootstrap(count):

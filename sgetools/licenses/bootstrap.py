@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 import os
 import shlex
 import shutil
@@ -10,15 +11,20 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from sgetools.core import errors
-from sgetools.core.files import plan_delete
+from sgetools.core.files import StrPath, plan_delete
 from sgetools.core.plan import Plan
 from sgetools.engine.cell import Cell
 from sgetools.engine.config import set_values_command
 from sgetools.engine.qconf import complex_template
 from sgetools.engine.qconf_format import ConfigObject, format_complexes
+from sgetools.licenses.check import plan_check
+from sgetools.licenses.count import count_licenses
+from sgetools.licenses.jobs import read_jobs
+from sgetools.licenses.makes import MAKES
 from sgetools.licenses.names import check_license_name, derive_names, marking_shortcut
+from sgetools.licenses.qlic_config import import_config
 from sgetools.licenses.report import Report
-from sgetools.licenses.servers import DEFAULT_TIMEOUT, query_servers, split_servers
+from sgetools.licenses.servers import make_of, read_servers, split_servers
 from sgetools.licenses.settings import (
     License,
     LicenseSettings,
@@ -26,8 +32,7 @@ from sgetools.licenses.settings import (
     plan_save,
     settings_path,
 )
-
-_MAX_COUNT = 2**31 - 1
+from sgetools.licenses.status import status_path
 
 
 @dataclass(frozen=True)
@@ -48,14 +53,18 @@ class Bootstrap:
         """The qconf command that sets the counts."""
         return shlex.join(set_values_command(self.counts))
 
-    def plan(self) -> Plan:
-        """Save the mapping, create the complexes and set the counts."""
+    def plan(self, *, replace: bool = False) -> Plan:
+        """Save the mapping, create the complexes, set the counts and set up the check.
+
+        `replace` allows replacing a check script that has been edited.
+        """
         if self.cell is None:
             raise errors.NoCellError("without a cell, a bootstrap can only be printed")
         config = self.cell.config
         # Saved first, so that a run that was killed knows its own complexes the next time.
         plan = plan_save(self.cell, self.settings) + config.plan("complex", self.complexes)
-        return config.as_manager(plan + config.plan_complex_values(self.counts))
+        plan += config.plan_complex_values(self.counts)
+        return config.as_manager(plan + plan_check(self.cell, self.settings, replace=replace))
 
 
 def prepare_bootstrap(
@@ -66,49 +75,63 @@ def prepare_bootstrap(
     per_slot: Collection[str] = (),
     per_job: Collection[str] = (),
     lmutil: str | None = None,
-    timeout: float = DEFAULT_TIMEOUT,
+    programs: Mapping[str, str] | None = None,
+    timeout: float | None = None,
+    check: bool | None = None,
+    qlicserver_config: StrPath | None = None,
 ) -> Bootstrap:
     """Ask the servers. `mapping` is {complex: feature}, and adds to what the cell has saved.
 
     With neither a mapping nor saved licences, or with a server that is new, every counted
-    feature that has no name yet is given one.
+    feature that has no name yet is given one. `qlicserver_config` adds that file's resources.
     """
     saved = load_settings(cell) if cell else LicenseSettings()
     environ = cell.runner.environ if cell else dict(os.environ)
+    existing = {row.name: row for row in cell.config.all("complex")} if cell else {}
+    values = cell.config.complex_values() if cell else {}
+    known = saved
+    if qlicserver_config is not None:
+        known = import_config(qlicserver_config, saved, existing, values, environ)
     given = split_servers(servers)
-    if not (given or saved.servers):
+    if not (given or known.servers or known.licenses):
         given = split_servers(environ.get("LM_LICENSE_FILE", ""))
-    asked = tuple(dict.fromkeys([*saved.servers, *given]))
-    if not asked:
+    asked = tuple(dict.fromkeys([*known.servers, *given]))
+    if not asked and (mapping or all(not lic.is_internal for lic in known.licenses.values())):
         raise errors.InputError("name a licence server with --server PORT@HOST or LM_LICENSE_FILE")
-    # Saved as a full path, since a daemon's PATH will differ.
-    program = shutil.which(lmutil or saved.lmutil, path=environ.get("PATH"))
-    program = os.path.abspath(program) if program else lmutil or saved.lmutil
-    report = query_servers(asked, lmutil=program, timeout=timeout, environ=environ)
+    settings = dataclasses.replace(
+        known,
+        servers=asked,
+        lmutil=lmutil or known.lmutil,
+        programs={**known.programs, **(programs or {})},
+        timeout=timeout or known.timeout,
+        check=known.check if check is None else check,
+    )
+    settings = _with_full_paths(settings, environ.get("PATH"))
+    report = read_servers(settings, environ)
     if report.failures:
         saved_in = f" Servers are saved in {settings_path(cell)}." if cell and saved.servers else ""
         raise errors.LicenseServerError(
             "a licence server cannot be read, so nothing was counted. Check the address, and "
-            f"that lmgrd runs there.{saved_in}\n" + "\n".join(report.failures)
+            f"that the server runs there.{saved_in}\n" + "\n".join(report.failures)
         )
 
-    existing = {row.name: row for row in cell.config.all("complex")} if cell else {}
-    licenses = dict(saved.licenses)
+    licenses = dict(known.licenses)
     derived: dict[str, str] = {}
-    if not mapping and (not licenses or asked != saved.servers):
-        named = {license.feature for license in licenses.values()}
-        unnamed = [name for name, f in report.features.items() if f.total and name not in named]
+    if not (mapping or qlicserver_config) and (not licenses or settings.servers != saved.servers):
+        named = {_pool_name(report, license.feature) for license in licenses.values()}
+        pools = {_pool_name(report, name) for name, f in report.features.items() if f.total}
+        unnamed = pools - named
         shortcuts = {name: row["shortcut"] for name, row in existing.items()}
         derived = derive_names(unnamed, shortcuts, licenses)
     for name, feature in (mapping or derived).items():
         _check_feature(report, feature)
         new = License(feature, adopted=name in existing)
         licenses[check_license_name(name)] = dataclasses.replace(
-            licenses.get(name, new), feature=feature
+            licenses.get(name, new), feature=feature, total=None, elements=None
         )
     if not licenses:
         raise errors.LicenseServerError(f"{', '.join(asked)} serves no counted feature")
-    _refuse_double_counting(licenses)
+    _refuse_double_counting(licenses, report)
     for name in (*per_slot, *per_job):
         if name not in licenses:
             raise errors.unknown("licence", name, licenses)
@@ -116,32 +139,69 @@ def prepare_bootstrap(
             raise errors.InputError(f"{name} counts either per slot or per job: choose one")
         licenses[name] = dataclasses.replace(licenses[name], per_slot=name in per_slot)
 
-    rows = {}
-    for name, license in sorted(licenses.items()):
-        shortcut = marking_shortcut(license.feature) if name in derived else name
-        may_change = name in per_slot or name in per_job or name in saved.licenses
-        rows[name] = _complex(name, shortcut, license, existing, may_change=may_change)
-    counts, notes = _counts(licenses, report)
-    settings = LicenseSettings(asked, program, licenses)
-    return Bootstrap(cell, settings, rows, counts, (*report.warnings, *notes))
+    jobs = read_jobs(cell.runner, "rs")[0] if cell else []
+    rows, counts, notes = {}, {}, list(report.warnings)
+    for name, count in count_licenses(licenses, report, jobs, values).items():
+        if count.problem:
+            notes.append(f"{name} counts {count.capacity}, as {count.problem}")
+        if not count.license.track:
+            shortcut = marking_shortcut(count.license.feature) if name in derived else name
+            may_change = name in per_slot or name in per_job or name in saved.licenses
+            rows[name] = _complex(name, shortcut, count.license, existing, may_change=may_change)
+            counts[name] = count.capacity
+    settings = dataclasses.replace(settings, licenses=licenses, timeout=math.ceil(settings.timeout))
+    return Bootstrap(cell, settings, rows, counts, tuple(notes))
 
 
 def plan_remove(cell: Cell, names: Collection[str] = ()) -> Plan:
-    """Remove these licences, or all. A complex that the site made stays, with its count."""
+    """Remove these licences, or all and the check. A complex that the site made stays."""
     saved = load_settings(cell)
     for name in names:
         if name not in saved.licenses:
             raise errors.unknown("licence", name, saved.licenses)
     kept = {name: lic for name, lic in saved.licenses.items() if names and name not in names}
     ours = dict.fromkeys(
-        n for n, lic in saved.licenses.items() if n not in kept and not lic.adopted
+        n for n, lic in saved.licenses.items() if n not in kept and not (lic.adopted or lic.track)
     )
     plan = cell.config.plan_complex_values(ours) + cell.config.plan("complex", ours)
     if kept:
         plan += plan_save(cell, dataclasses.replace(saved, licenses=kept))
     else:
-        plan += plan_delete(settings_path(cell))
+        plan += plan_check(cell, LicenseSettings())
+        plan += plan_delete(status_path(cell)) + plan_delete(settings_path(cell))
     return cell.config.as_manager(plan)
+
+
+def _with_full_paths(settings: LicenseSettings, path: str | None) -> LicenseSettings:
+    """A daemon's or a prolog's PATH and folder will differ from the admin's."""
+
+    def full(program: str) -> str:
+        found = shutil.which(program, path=path)
+        return os.path.abspath(found) if found else program
+
+    others = MAKES.keys() - {"flexlm", "json"}
+    for make in settings.programs.keys() - others:
+        raise errors.unknown("type of licence server", make, others)
+    servers, makes = [], set(settings.programs)
+    for server in settings.servers:
+        make, address = make_of(server)
+        makes.add(make)
+        if make == "json":
+            program, *arguments = shlex.split(address)
+            server = f"json:{shlex.join([full(program), *arguments])}"
+        servers.append(server)
+    return dataclasses.replace(
+        settings,
+        servers=tuple(dict.fromkeys(servers)),
+        lmutil=full(settings.lmutil),
+        programs={make: full(settings.program(make)) for make in sorted(makes & others)},
+    )
+
+
+def _pool_name(report: Report, feature: str) -> str:
+    """One name for all the features that share their tokens."""
+    group = report.features[feature].group if feature in report.features else ()
+    return group[0] if group else feature
 
 
 def _check_feature(report: Report, name: str) -> None:
@@ -153,10 +213,15 @@ def _check_feature(report: Report, name: str) -> None:
         raise errors.InputError(f"the feature {name} is uncounted, and needs no complex")
 
 
-def _refuse_double_counting(licenses: Mapping[str, License]) -> None:
-    names: dict[str, str] = {}
+def _refuse_double_counting(licenses: Mapping[str, License], report: Report) -> None:
+    names: dict[object, str] = {}
     for name, license in licenses.items():
-        if (other := names.setdefault(license.feature, name)) != name:
+        pool = _pool_name(report, license.feature), license.hosts
+        if (
+            license.feature
+            and not license.track
+            and (other := names.setdefault(pool, name)) != name
+        ):
             raise errors.InputError(
                 f"{other} and {name} would each hand out all of {license.feature}: keep one "
                 f"(sgetools license remove {other})"
@@ -180,7 +245,8 @@ def _complex(
                     f"{name} is the shortcut of the complex {other.name}: choose another name"
                 )
         template = complex_template(name, next(iter(existing.values()), None))
-        return {**template, "shortcut": shortcut, "consumable": consumable}
+        own = {"shortcut": shortcut, "consumable": consumable, "urgency": str(license.urgency)}
+        return {**template, **own}
     is_counter = (row["type"], row["relop"]) == ("INT", "<=") and row["consumable"] != "NO"
     if name == "slots" or not is_counter:
         raise errors.ConflictError(
@@ -192,17 +258,3 @@ def _complex(
             f"count: --per-slot {name} or --per-job {name}"
         )
     return {**row, "consumable": consumable}
-
-
-def _counts(licenses: Mapping[str, License], report: Report) -> tuple[dict[str, int], list[str]]:
-    counts, notes = {}, []
-    for name, license in sorted(licenses.items()):
-        feature = report.features.get(license.feature)
-        problem = report.unknown.get(license.feature) or (
-            feature.problem if feature else "not served"
-        )
-        free = feature.free if feature else 0
-        counts[name] = _MAX_COUNT if free is None else min(free, _MAX_COUNT)
-        if problem:
-            notes.append(f"{name} counts {counts[name]}, as {license.feature} is: {problem}")
-    return counts, notes

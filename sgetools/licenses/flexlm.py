@@ -5,9 +5,19 @@ from __future__ import annotations
 import re
 
 from sgetools.core.errors import LicenseServerError
-from sgetools.licenses.report import Checkout, Feature, Report, Section, add_feature, combine
+from sgetools.licenses.report import (
+    Checkout,
+    CheckoutLines,
+    Feature,
+    Report,
+    Section,
+    add_feature,
+    combine,
+    count_tokens,
+    lines_with,
+)
 
-_START = r"(?m)^[ \t]*"
+_START = r"\n[ \t]*"  # Searched for several times as fast as ^.
 _SERVER = re.compile(_START + r"License server status:[ \t]*(.*)")
 _USAGE_LIST = re.compile(_START + r"Feature usage info:")
 _HEADER = re.compile(_START + r"Users of ([^\s:]+):[ \t]*(.*)")
@@ -16,9 +26,9 @@ _COUNTED = re.compile(
 )
 _OLD_COUNTED = re.compile(r"\(Total of (\d+) licen[cs]es? available\)")
 _RESERVATION = re.compile(_START + r"(\d+) RESERVATIONs? for ")
-_HANDLE = re.compile(
-    r" \(v[^()]*\) \([^()]+\)(?:, start [^,(]*(?:, (\d+) licen)?| queued for (\d+))"
-)
+_HANDLE = r" \(v[^()]*\) \([^()]+\)"
+_HELD = re.compile(_HANDLE + r", start [^,(]*(?:, (\d+) licen)?")
+_QUEUED = re.compile(_HANDLE + r" queued for (\d+)")
 _FATAL = re.compile(_START + r"((?:Error getting status|lmgrd is not running):.*)")
 _PART_DOWN = re.compile(_START + r"(?!Users of)([^\s:]+: .*\(-\d+,-?\d+.*)")
 _VENDORS = "Vendor daemon status"
@@ -30,7 +40,7 @@ def parse_lmstat(data: bytes) -> Report:
 
 
 def parse_sections(data: bytes) -> list[Section]:
-    text = data.decode(errors="replace").replace("\r", "")
+    text = "\n" + data.decode(errors="replace").replace("\r", "")
     preamble, *rest = _SERVER.split(text)
     sections = [_section(status, body) for status, body in zip(rest[::2], rest[1::2])]
     if _HEADER.search(preamble) or _FATAL.search(preamble):
@@ -74,28 +84,29 @@ def _section(status: str, body: str) -> Section:
 
 
 def _feature(header: str, lines: str) -> Feature | None:
-    checkouts: list[Checkout] = []
-    queued: list[Checkout] = []
-    for line in lines.split("\n"):
-        if "(v" in line and (found := _HANDLE.search(line)) and "vendor_string:" not in line:
-            user, host = split_who(line[: found.start()])
-            tokens = int(found[1] or found[2] or 1)
-            (queued if found[2] else checkouts).append(Checkout(user, host, tokens))
+    checkouts = CheckoutLines(lines, _checkout)
+    queued = (_checkout(line, _QUEUED) for line in lines_with(lines, " queued for "))
     reserved = sum(map(int, _RESERVATION.findall(lines))) if "RESERVATION" in lines else 0
-    held = sum(checkout.tokens for checkout in checkouts)
 
     total: int | None
     if counted := _COUNTED.match(header):
         total, used = int(counted[1]), int(counted[2])
     elif counted := _OLD_COUNTED.match(header):
-        total, used = int(counted[1]), held + reserved
+        total, used = int(counted[1]), count_tokens(checkouts) + reserved
     elif header.startswith("(Uncounted"):
-        total, used = None, held
+        total, used = None, count_tokens(checkouts)
     elif header.startswith("(Error:") and "unsupported" in header:
         return Feature(0, 0, problem=header.strip("() \t"))
     else:
         return None
-    return Feature(total, used, tuple(checkouts), tuple(queued), reserved)
+    return Feature(total, used, checkouts, tuple(filter(None, queued)), reserved)
+
+
+def _checkout(line: str, pattern: re.Pattern[str] = _HELD) -> Checkout | None:
+    found = pattern.search(line)
+    if not found or "vendor_string:" in line:
+        return None
+    return Checkout(*split_who(line[: found.start()]), int(found[1] or 1))
 
 
 def split_who(who: str) -> tuple[str, str]:

@@ -12,19 +12,64 @@ from sgetools.core.files import plan_write, read_text
 from sgetools.core.plan import Plan
 from sgetools.core.settings import check_keys, parse_settings
 from sgetools.engine.cell import Cell
+from sgetools.licenses.makes import MAKES
 from sgetools.licenses.names import check_license_name
 
 SETTINGS_VERSION = 1
-_KEYS = {"servers": list, "lmutil": str, "licenses": dict}
-_LICENSE_KEYS = {"feature": str, "per_slot": bool, "adopted": bool}
+DEFAULT_TIMEOUT = 10
+_KEYS = {
+    "servers": list,
+    "lmutil": str,
+    "programs": dict,
+    "timeout": int,
+    "interval": int,
+    "check": bool,
+    "tries": int,
+    "licenses": dict,
+}
+_LICENSE_KEYS = {
+    "feature": str,
+    "per_slot": bool,
+    "adopted": bool,
+    "track": bool,
+    "total": int,
+    "limit": int,
+    "elements": list,
+    "hosts": list,
+    "urgency": int,
+    "note": str,
+}
 
 
 @dataclass(frozen=True)
 class License:
-    feature: str
+    """Served (it has a `feature`), derived (it has `elements`), or else internal."""
+
+    feature: str = ""
     per_slot: bool = False
     adopted: bool = False
     """The site made its complex, which therefore outlives `license remove`."""
+    track: bool = False
+    """It is only reported, and has no complex."""
+    total: int | None = None
+    """Of an internal licence."""
+    limit: int | None = None
+    """The most that the cluster may use. A negative one is taken from the total."""
+    elements: tuple[str, ...] | None = None
+    """The licences, or else features, of which it is the sum."""
+    hosts: tuple[str, ...] = ()
+    """Count the feature only on the servers on these hosts."""
+    urgency: int = 0
+    note: str = ""
+
+    @property
+    def is_internal(self) -> bool:
+        return not self.feature and self.elements is None
+
+    @property
+    def is_contested(self) -> bool:
+        """Jobs ask for it, and users outside can take it from under them."""
+        return not (self.track or self.is_internal)
 
 
 @dataclass(frozen=True)
@@ -33,6 +78,17 @@ class LicenseSettings:
     lmutil: str = "lmutil"
     licenses: Mapping[str, License] = field(default_factory=dict)
     """By the name of the complex."""
+    programs: Mapping[str, str] = field(default_factory=dict)
+    """By make, the programs that ask other servers than FlexLM's."""
+    timeout: float = DEFAULT_TIMEOUT
+    interval: float = 5
+    check: bool = True
+    """Whether bootstrap sets up the check before each job."""
+    tries: int = 20
+    """How often that check may requeue one job."""
+
+    def program(self, make: str) -> str:
+        return self.lmutil if make == "flexlm" else self.programs.get(make, MAKES[make].program)
 
 
 def settings_path(cell: Cell) -> Path:
@@ -47,45 +103,69 @@ def load_settings(cell: Cell) -> LicenseSettings:
     )
 
 
+def require_settings(cell: Cell) -> LicenseSettings:
+    settings = load_settings(cell)
+    if not settings.licenses:
+        raise InputError(
+            f"{settings_path(cell)} names no licence: run sgetools license bootstrap first"
+        )
+    return settings
+
+
 def parse_license_settings(text: str, source: str) -> LicenseSettings:
     table = parse_settings(text, source, SETTINGS_VERSION)
     check_keys(table, _KEYS, source)
+    others = dict.fromkeys(MAKES.keys() - {"flexlm", "json"}, str)
+    check_keys(table.get("programs", {}), others, f"{source}, programs")
+    for key in ("timeout", "interval", "tries"):
+        if not 1 <= table.get(key, 1) <= 86400:
+            raise InputError(f"{source}: {key} must be from 1 to 86400")
     licenses = {}
     for name, entry in table.get("licenses", {}).items():
-        check_keys(entry, _LICENSE_KEYS, f"{source}, licence {name}", required=["feature"])
+        where = f"{source}, licence {name}"
+        check_keys(entry, _LICENSE_KEYS, where)
+        if sum(entry.get(key, "") != "" for key in ("feature", "total", "elements")) != 1:
+            raise InputError(f"{where}: give one of feature, total and elements")
+        if entry.get("total", 0) < 0:
+            raise InputError(f"{where}: total cannot be negative")
         try:
-            licenses[check_license_name(name)] = License(**entry)
+            licenses[check_license_name(name)] = License(**_frozen(entry))
         except InputError as error:
             raise InputError(f"{source}: {error}") from None
-    return LicenseSettings(tuple(table.get("servers", ())), table.get("lmutil", "lmutil"), licenses)
+    return LicenseSettings(**{**_frozen(table), "licenses": licenses})
 
 
 def plan_save(cell: Cell, settings: LicenseSettings) -> Plan:
     """Changes only the values that differ, so that the admin's comments stay."""
-    import tomlkit
-
     path = settings_path(cell)
     if path.exists() and load_settings(cell) == settings:
         return Plan()
+    import tomlkit
+
     document = tomlkit.parse(read_text(path) if path.exists() else "")
-    top = {
-        "version": SETTINGS_VERSION,
-        "servers": list(settings.servers),
-        "lmutil": settings.lmutil,
-    }
-    _update(document, top)
+    document.setdefault("version", SETTINGS_VERSION)
+    _update(document, settings, skip="licenses")
     entries = document.setdefault("licenses", tomlkit.table(is_super_table=True))
     for name in set(entries) - set(settings.licenses):
         del entries[name]
     for name, license in settings.licenses.items():
         entry = entries.get(name, {})
-        _update(entry, {key: v for key, v in vars(license).items() if v or key in entry})
+        _update(entry, license)
         if name not in entries:
             entries[name] = entry
     return plan_write(path, tomlkit.dumps(document))
 
 
-def _update(table: Any, values: Mapping[str, object]) -> None:
-    for key, value in values.items():
-        if table.get(key) != value:
-            table[key] = value
+def _frozen(table: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: tuple(value) if isinstance(value, list) else value for key, value in table.items()}
+
+
+def _update(table: Any, record: object, skip: str = "") -> None:
+    """Defaults are written only over another value."""
+    defaults = vars(type(record)())
+    for key, value in vars(record).items():
+        stored = list(value) if isinstance(value, tuple) else value
+        if value is None:
+            table.pop(key, None)
+        elif key != skip and (table[key] != stored if key in table else value != defaults[key]):
+            table[key] = stored
