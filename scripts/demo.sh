@@ -41,6 +41,10 @@ type_in 'sgetools jobs'
 await_state second r
 type_in 'sgetools jobs'
 
+title 'A desktop takes 15 of IMPACT_MAIN, which leaves 5 for the cluster'
+type_in "licensed-app IMPACT_MAIN --tokens 15 --user ann --host desktop -- sh -c '
+    sgetools license sync && sgetools license status --now && sgetools license who i_main'"
+
 title 'An array of ten tasks'
 type_in "sgetools array submit --range 1001:1019:2 --dir cases --wait -- echo 'case {task}'"
 type_in 'sgetools array logs cases --all'

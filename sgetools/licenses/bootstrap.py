@@ -93,10 +93,11 @@ def prepare_bootstrap(
     if qlicserver_config is not None:
         known = import_config(qlicserver_config, saved, existing, values, environ)
     given = split_servers(servers)
-    if not (given or known.servers or known.licenses):
+    is_local = not mapping and {lic.is_internal for lic in known.licenses.values()} == {True}
+    if not (given or known.servers or is_local):
         given = split_servers(environ.get("LM_LICENSE_FILE", ""))
     asked = tuple(dict.fromkeys([*known.servers, *given]))
-    if not asked and (mapping or all(not lic.is_internal for lic in known.licenses.values())):
+    if not (asked or is_local):
         raise errors.InputError("name a licence server with --server PORT@HOST or LM_LICENSE_FILE")
     settings = dataclasses.replace(
         known,

@@ -30,7 +30,6 @@ def plan_check(cell: Cell, settings: LicenseSettings, *, replace: bool = False) 
     names = [n for n, lic in sorted(settings.licenses.items()) if lic.is_contested]
     if not (settings.check and names):
         return plan_remove_hook(cell.config, hook_path(cell))
-    choices = "|".join(name.replace(".", "[.]") for name in names)
     script = render(
         "license/check.sh",
         root=cell.root,
@@ -39,7 +38,6 @@ def plan_check(cell: Cell, settings: LicenseSettings, *, replace: bool = False) 
         port=cell.runner.environ.get("SGE_QMASTER_PORT"),
         python=sys.executable,
         names=names,
-        pattern=f"^hard.resource_list.*[ ,]({choices})=",
         limit=int(settings.timeout) + requeue.LONGEST_PAUSE + 60,
     )
     return plan_add_hook(cell.config, hook_path(cell), script, replace=replace)
@@ -58,19 +56,19 @@ def check_job(cell: Cell, environ: Mapping[str, str] = os.environ) -> int:
     if job is None:
         raise NotFoundError(f"qstat does not list job {job_id} as started")
     counts = taken.without(job_id).counts
+    faults = [cause for s in taken.report.sections if s.is_local_fault for cause in s.failures]
     short = []
     for name, request in job.requests:
         count = counts.get(name)
         if count and count.license.is_contested:
             needed = job.tokens(request, count.license.per_slot)
             if needed > count.free:
+                if count.problem and faults:
+                    raise LicenseServerError("; ".join(faults))
                 cause = f", as {count.problem}" if count.problem else ""
                 short.append(f"needs {needed} of {name}, and finds {count.free} free{cause}")
     attempts = requeue.Attempts("check", environ)
     if short:
-        for section in taken.report.sections:
-            if section.is_local_fault:
-                raise LicenseServerError("; ".join(section.failures))
         shortage = f"job {job_id} {'; '.join(short)}"
         if not requeue.can_requeue(environ):
             log.warning("%s. It cannot be requeued, so it starts.", shortage)

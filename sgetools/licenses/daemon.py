@@ -14,7 +14,7 @@ from sgetools.core.errors import SgeToolsError
 from sgetools.core.files import read_text
 from sgetools.core.render import render
 from sgetools.engine.cell import Cell
-from sgetools.licenses.jobs import JobUse, read_jobs
+from sgetools.licenses.jobs import Queue, read_jobs
 from sgetools.licenses.rounds import Round, take_round
 from sgetools.licenses.servers import Poller
 from sgetools.licenses.settings import parse_license_settings, require_settings, settings_path
@@ -44,7 +44,7 @@ class LicenseDaemon:
         self._complaints = Complaints()
         self._background = ThreadPoolExecutor(1)
         self._listing: Future[None] | None = None
-        self._waiting: list[JobUse] = []
+        self._waiting = Queue([])
         self._waiting_due = 0.0
 
     def serve(self, listen: str | None = None) -> None:
@@ -108,14 +108,12 @@ class LicenseDaemon:
         if is_due and (self._listing is None or self._listing.done()):
             self._listing = self._background.submit(self._list_waiting)
             wait([self._listing], 0.02)  # Enough for a short queue.
-        started = {job.id for job in taken.jobs}
-        waiting = (job for job in self._waiting if job.id not in started)
-        return dataclasses.replace(taken, jobs=[*taken.jobs, *waiting])
+        return dataclasses.replace(taken, jobs=[*taken.jobs, *self._waiting.without(taken.jobs)])
 
     def _list_waiting(self) -> None:
         began = time.monotonic()
         with suppress(SgeToolsError, OSError):  # The round reports a qmaster that is down.
-            self._waiting = [job for job in read_jobs(self.cell.runner, "p")[0] if not job.hosts]
+            self._waiting = Queue(read_jobs(self.cell.runner, "p")[0])
         rest = _WAITING_REST_FACTOR * (time.monotonic() - began)
         self._waiting_due = began + max(rest, _WAITING_ROUNDS * self.settings.interval)
 

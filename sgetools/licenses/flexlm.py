@@ -40,7 +40,7 @@ def parse_lmstat(data: bytes) -> Report:
 
 
 def parse_sections(data: bytes) -> list[Section]:
-    text = "\n" + data.decode(errors="replace").replace("\r", "")
+    text = "\n" + data.decode("utf-8-sig", errors="replace").replace("\r", "")
     preamble, *rest = _SERVER.split(text)
     sections = [_section(status, body) for status, body in zip(rest[::2], rest[1::2])]
     if _HEADER.search(preamble) or _FATAL.search(preamble):

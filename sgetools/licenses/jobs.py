@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -33,6 +33,25 @@ class JobUse(NamedTuple):
             return max(0, int(amount * (self.slots if per_slot else 1) + 0.5)) * self.tasks
         except (InputError, ValueError, OverflowError):
             return 0
+
+
+class Queue:
+    """The waiting jobs, with those that are alike as one, so that a long queue counts quickly."""
+
+    def __init__(self, jobs: Iterable[JobUse]) -> None:
+        self._tasks: Counter[JobUse] = Counter()
+        self._kinds: dict[str, JobUse] = {}
+        shared: dict[JobUse, JobUse] = {}
+        for job in jobs:
+            if not job.hosts:
+                kind = JobUse("", job.owner, job.requests, job.slots)
+                self._kinds[job.id] = shared.setdefault(kind, kind)
+                self._tasks[kind] += job.tasks
+
+    def without(self, started: Iterable[JobUse]) -> list[JobUse]:
+        """Less the jobs that have started since. An array's tasks stay until the next listing."""
+        left = self._tasks - Counter(self._kinds.get(job.id) for job in started)
+        return [kind._replace(tasks=tasks) for kind, tasks in left.items() if kind]
 
 
 def qstat_arguments(states: str) -> list[str]:

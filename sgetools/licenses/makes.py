@@ -87,7 +87,7 @@ def read_sections(data: bytes, make: str | None) -> list[Section]:
 
 
 def _text(data: bytes) -> str:
-    return data.decode("utf-8-sig", errors="replace").replace("\r", "")
+    return data.decode("utf-8-sig", errors="replace").replace("\r", "").replace("\0", "")
 
 
 def _recognise(text: str) -> str:

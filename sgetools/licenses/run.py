@@ -48,6 +48,7 @@ def run_licensed(
         refusals = [re.compile(pattern, re.IGNORECASE) for pattern in (*REFUSALS, *patterns)]
     except re.error as error:
         raise InputError(f"{error.pattern!r} is not a regular expression: {error}") from None
+    # Never forgotten: an earlier command of the same job must not reset a later one's count.
     attempts = requeue.Attempts("run", os.environ)
     for attempt in itertools.count(1):
         code, said = _run(command)
@@ -70,7 +71,6 @@ def run_licensed(
         time.sleep(seconds)
         if requeues:
             return requeue.REQUEUE
-    attempts.forget()
     return status
 
 

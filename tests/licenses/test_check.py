@@ -101,8 +101,9 @@ def test_an_edited_script_is_not_overwritten(cell, server):
 
 
 def test_a_job_is_requeued_until_the_token_is_back_or_the_bound_is_reached(checked, server):
+    checked.config.change("complex", "cfd", shortcut="flow")
     with server.checkout("CFD", 3, host="desktop"):
-        job = checked.submit(APP, **LICENSED)
+        job = checked.submit(APP, resources={"h_rt": 600, "flow": 2}, **ON_NODE1)
         wait_until(lambda: "needs 2 of cfd, and finds 1 free. It is requeued" in said())
     assert job.wait().succeeded
     path = settings_path(checked)
@@ -138,7 +139,7 @@ def test_no_fault_of_the_check_stops_a_job_or_a_queue(checked, server):
     starts_and_says("/no/python", **LICENSED)
     # So these start no Python, though the second has the licence's name in its own.
     starts_and_says("", **ON_NODE1)
-    starts_and_says("", name="cfd", **ON_NODE1)
+    starts_and_says("", name="cfd", resources={"h_rt": 600}, **ON_NODE1)
     hook.write_text(hook.read_text().replace("qstat -j", "false -j"))
     starts_and_says("qstat failed", **LICENSED)
     starts_and_says("", **ON_NODE1)
@@ -167,7 +168,8 @@ def test_a_sites_prolog_runs_as_before_with_or_without_the_script(counted, serve
 def test_run_requeues_a_refused_job_with_a_bound(counted, server):
     wrapped = [*SGETOOLS, "license", "run", "--pause", "0.1"]
     with server.checkout("CFD", 3, host="desktop"):
-        bounded = counted.submit([*wrapped, "--tries", "2", "--", *APP], **LICENSED)
+        twice = ["sh", "-c", f'"$@" true && "$@" {" ".join(APP)}', "sh"]
+        bounded = counted.submit([*twice, *wrapped, "--tries", "2", "--"], **LICENSED)
         assert bounded.wait().exit_status == 1
         assert [record.exit_status for record in counted.accounting(bounded)] == [99, 1]
         Path("err").unlink()

@@ -6,6 +6,7 @@ from sgetools.core.errors import InputError
 from sgetools.licenses import Checkout, Feature, JobUse, License, count_licenses, parse_lmstat
 from sgetools.licenses.count import MAX_COUNT
 from sgetools.licenses.holders import list_holders
+from sgetools.licenses.jobs import Queue
 from sgetools.licenses.report import Section, combine
 from sgetools.licenses.settings import parse_license_settings
 
@@ -72,6 +73,13 @@ def test_per_job_and_waiting():
     count = count_licenses({"cfd": License("CFD")}, served(), jobs)["cfd"]
     assert (count.intern, count.waiting) == (2, 21)
     assert count_licenses(CFD, served(), jobs)["cfd"].waiting == 84
+
+
+def test_a_queue_counts_as_its_jobs_do_until_they_start():
+    waiting = [job(2, id="1"), job(2, id="2"), job(2, id="3", tasks=5), job(1, id="4", slots=3)]
+    for started, tokens in (([], 17), ([job(2, "n1", id="2"), job(2, "n1", id="9")], 15)):
+        jobs = Queue(waiting).without(started)
+        assert (len(jobs), count_licenses(CFD, served(), jobs)["cfd"].waiting) == (2, tokens)
 
 
 users, hosts = st.sampled_from(["kim", "Kim", "ann", "a"]), st.sampled_from(["n1", "n2", "kim"])

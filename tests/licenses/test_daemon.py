@@ -75,7 +75,8 @@ def test_the_page_in_chromium_and_the_metrics(sge_sandbox, counted, server, serv
     def fetch(path, method="GET"):
         code = (
             "import http.client as h; c = h.HTTPConnection('127.0.0.1', 9469); "
-            f"c.request({method!r}, {path!r}); r = c.getresponse(); print(r.status, r.read().decode())"
+            f"c.request({method!r}, {path!r}); r = c.getresponse(); "
+            "print(r.status, r.read().decode())"
         )
         return sge_sandbox.run([sys.executable, "-c", code], check=True).stdout.split(" ", 1)
 

@@ -128,6 +128,21 @@ def test_the_load_sensors_cycle_and_what_qlic_shows(call, cell, site, server):
     assert "not a number" in call("qlicserver", "-l", "cfd=abc", status=2).stderr
 
 
+def test_an_execd_runs_it_from_a_load_sensor(cell, site):
+    (site / "qlicserver").symlink_to(SCRIPTS / "qlicserver")
+    cycle = f"{site}/qlicserver dir={site}/cache output=qlicserver.xml qstat=qstat.xml"
+    report = "printf 'begin\\nend\\n'"
+    loop = f'while read -r line && [ "$line" != quit ]; do {report}; {cycle} 2>>{site}/err; done'
+    script(site / "qloadsensor", f"{loop}; touch {site}/ended")
+    cell.config.change("config", "node1", load_sensor=str(site / "qloadsensor"))
+    try:
+        wait_until((site / "cache/qstat.xml").exists)
+        assert (cell.config.complex_values()["cfd"], (site / "err").read_text()) == ("18", "")
+    finally:
+        cell.config.change("config", "node1", load_sensor=None)
+        wait_until((site / "ended").exists)
+
+
 def test_what_it_prints(call, cell, site):
     assert call("qlicserver", "-C").stdout == "# nothing to do\n"
     cell.config.plan_complex_values({"cfd": None, "fea": None, "viewer": None}).apply()

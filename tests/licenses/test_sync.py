@@ -98,6 +98,13 @@ def test_limits(cli, counted):
     assert "not a limit" in cli("license", "limit", "cfd=lots", status=2).stderr
 
 
+def test_licences_of_the_sites_own_need_no_server(cli, cell):
+    settings_path(cell).parent.mkdir()
+    settings_path(cell).write_text("[licenses.own]\ntotal = 3\n")
+    cli("license", "bootstrap")
+    assert (cell.config.complex_values(), load_settings(cell).servers) == ({"own": "3"}, ())
+
+
 def test_tracked_internal_and_derived_from_the_settings(cli, counted, server):
     server.serve({"CFD": 4, "FEA": 6, "VIEW": 9})
     with settings_path(counted).open("a") as file:
