@@ -50,8 +50,8 @@ class Queue:
 
     def without(self, started: Iterable[JobUse]) -> list[JobUse]:
         """Less the jobs that have started since. An array's tasks stay until the next listing."""
-        left = self._tasks - Counter(self._kinds.get(job.id) for job in started)
-        return [kind._replace(tasks=tasks) for kind, tasks in left.items() if kind]
+        left = self._tasks - Counter(self._kinds[j.id] for j in started if j.id in self._kinds)
+        return [kind._replace(tasks=tasks) for kind, tasks in left.items()]
 
 
 def qstat_arguments(states: str) -> list[str]:

@@ -77,43 +77,47 @@ def run_licensed(
 def _run(command: Sequence[str]) -> tuple[int, str]:
     """Passes its output on as it comes. Returns its return code and its last words."""
     pipe = subprocess.PIPE
-    try:
-        process = subprocess.Popen(command, stdout=pipe, stderr=pipe, close_fds=False)
-    except OSError as error:
-        log.warning("sgetools: cannot run %s: %s", command[0], error.strerror)
-        return 127 if isinstance(error, FileNotFoundError) else 126, ""
-    assert process.stdout
-    assert process.stderr
-    targets = {process.stdout.fileno(): 1, process.stderr.fileno(): 2}
-    tails = dict.fromkeys(targets, b"")
-    with process, _signals_left_to(process):
-        has_ended = False
-        while targets and not has_ended:
-            # One more read after its end, and no more: a helper of its may keep the pipes open.
-            has_ended = process.poll() is not None
-            for source in select.select(list(targets), [], [], 0 if has_ended else 0.2)[0]:
-                data = os.read(source, 2**20)
-                tails[source] = (tails[source] + data[-_TAIL_BYTES:])[-_TAIL_BYTES:]
-                if not data:
-                    del targets[source]
-                while data:
-                    data = data[os.write(targets[source], data) :]
-        return process.wait(), b"\n".join(tails.values()).decode(errors="replace")
+    with _signals_held() as received:
+        try:
+            process = subprocess.Popen(command, stdout=pipe, stderr=pipe, close_fds=False)
+        except OSError as error:
+            log.warning("sgetools: cannot run %s: %s", command[0], error.strerror)
+            return 127 if isinstance(error, FileNotFoundError) else 126, ""
+        targets = {s.fileno(): n for n, s in ((1, process.stdout), (2, process.stderr)) if s}
+        tails = dict.fromkeys(targets, b"")
+        with process:
+            code = None
+            while code is None:
+                while received:
+                    process.send_signal(received.pop(0))
+                # One more read after its end, and no more: a helper may keep the pipes open.
+                code = process.poll()
+                patience = 0 if code is not None else 0.2 if targets else 0.01
+                for source in select.select(list(targets), [], [], patience)[0]:
+                    data = os.read(source, 2**20)
+                    tails[source] = (tails[source] + data[-_TAIL_BYTES:])[-_TAIL_BYTES:]
+                    if not data:
+                        del targets[source]
+                    while data:
+                        data = data[os.write(targets[source], data) :]
+    return code, b"\n".join(tails.values()).decode(errors="replace")
 
 
 @contextmanager
-def _signals_left_to(process: subprocess.Popen[bytes]) -> Iterator[None]:
-    """Grid Engine's warnings and Ctrl-C reach the whole group, and are the application's."""
+def _signals_held() -> Iterator[list[int]]:
+    """Gives those to pass on. Grid Engine's warnings and Ctrl-C reach the whole group anyway."""
     passed_on = (signal.SIGTERM, signal.SIGHUP)
     shared = (signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2, signal.SIGXCPU)
+    received: list[int] = []
 
     def handle(number: int, frame: object) -> None:
         if number in passed_on:
-            process.send_signal(number)
+            received.append(number)
 
-    before = {number: signal.signal(number, handle) for number in passed_on + shared}
+    heeded = [n for n in passed_on + shared if signal.getsignal(n) != signal.SIG_IGN]
+    before = {number: signal.signal(number, handle) for number in heeded}
     try:
-        yield
+        yield received
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
