@@ -8,7 +8,7 @@ from sgetools.sandbox import Sandbox
 
 CASES = {
     "an unlicensed job": ({}, 0.010),
-    "an unlicensed job with a licence's name in its own": ({"name": "impact_main"}, 0.010),
+    "an unlicensed job that is named after a licence": ({"name": "impact_main"}, 0.010),
     "a licensed job": ({"resources": {"impact_main": 1}}, None),
 }
 

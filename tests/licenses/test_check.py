@@ -142,7 +142,7 @@ def test_no_fault_of_the_check_stops_a_job_or_a_queue(checked, server):
     starts_and_says("", name="cfd", resources={"h_rt": 600}, **ON_NODE1)
     hook.write_text(hook.read_text().replace("qstat -j", "false -j"))
     starts_and_says("qstat failed", **LICENSED)
-    starts_and_says("", **ON_NODE1)
+    starts_and_says("", name="cfd_case", **ON_NODE1)
     shutil.rmtree(hook.parent)
     starts_and_says("check.sh", **LICENSED)
 
