@@ -119,10 +119,9 @@ def timed(cell, case):
         time.sleep(0.2)
     assert not daemon.status.problems
     sync = command(SGETOOLS, "license", "sync", stderr=subprocess.DEVNULL)
-    step, once = medians(daemon.step, sync, rounds=15)
-    daemon.close()
     report = command(SGETOOLS, "license", "status", "--now")
-    full, bare = medians(report, command(*BASELINE), rounds=5)
+    step, once, full, bare = medians(daemon.step, sync, report, command(*BASELINE), rounds=7)
+    daemon.close()
     yield share(f"a round of `license serve`, {case}", step, bare, 0.04)
     yield share(f"`license sync`, {case}", once, bare, 0.08)
     yield share(f"`license status --now`, {case}", full, bare, 1.15)
