@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import logging
 import os
 import sys
@@ -55,7 +56,9 @@ def check_job(cell: Cell, environ: Mapping[str, str] = os.environ) -> int:
     job = next((job for job in taken.jobs if job.id == job_id), None)
     if job is None:
         raise NotFoundError(f"qstat does not list job {job_id} as started")
-    counts = taken.without(job_id).counts
+    # Later jobs leave room for this one. If all made way for each other, none would start.
+    earlier = [other for other in taken.jobs if (other.started, other.id) < (job.started, job.id)]
+    counts = dataclasses.replace(taken, jobs=earlier).counts
     faults = [cause for s in taken.report.sections if s.is_local_fault for cause in s.failures]
     short = []
     for name, request in job.requests:

@@ -25,6 +25,8 @@ class JobUse(NamedTuple):
     hosts: tuple[str, ...] = ()
     """Short names, the master's first. None while it waits."""
     tasks: int = 1
+    started: float = 0
+    """Only for comparing jobs of one listing."""
 
     def tokens(self, request: str, per_slot: bool) -> int:
         """What a request for this many comes to."""
@@ -77,7 +79,8 @@ def job_uses(rows: Iterable[JobRow], slots: Iterable[JobRow] = ()) -> list[JobUs
         if "q" not in row.state and "w" not in row.state:
             job = _started_id(row)
             places = tuple({short_host(row.host or ""): None, **hosts.get(job, {})})
-            uses.append(JobUse(job, row.owner, row.requests, row.slots, places))
+            started = row.started.timestamp() if row.started else 0
+            uses.append(JobUse(job, row.owner, row.requests, row.slots, places, 1, started))
         elif row.requests:
             uses.append(JobUse(str(row.id), row.owner, row.requests, row.slots, (), row.task_count))
     return uses

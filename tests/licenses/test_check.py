@@ -116,6 +116,16 @@ def test_a_job_is_requeued_until_the_token_is_back_or_the_bound_is_reached(check
     assert len(checked.accounting(job)) == 2
 
 
+def test_of_two_jobs_with_room_for_one_the_first_starts(checked, server):
+    script = "echo $RESTARTED >started.$SGE_TASK_ID; until [ -e go ]; do sleep 0.1; done"
+    Path("job").write_text(script)
+    with server.checkout("CFD", 2, host="desktop"):
+        options = ["-t", "1-2", "-l", "cfd=2", "-cwd", "-e", "err", "-o", "out"]
+        checked.runner.run("qsub", *options, "job", cwd=str(Path.cwd()))
+        wait_until(lambda: ".2 needs 2 of cfd" in said())
+        assert wait_until(lambda: "".join(map(Path.read_text, Path().glob("started.*")))) == "0\n"
+
+
 def test_jobs_that_cannot_be_requeued_start(checked, server):
     with server.checkout("CFD", 3, host="desktop"):
         assert checked.run(["echo", "in"], timeout=60, resources={"cfd": 2}).stdout == "in\n"
