@@ -50,6 +50,7 @@ def cell(sge_cell, work):
     config.change("queue", "all.q", **queue)
     config.plan("queue", dict.fromkeys(set(config.names("queue")) - {"all.q"})).apply()
     config.plan("pe", dict.fromkeys(config.names("pe"))).apply()
+    config.change("config", prolog=None)
     config.change("host", "global", complex_values=None)
     config.plan("complex", dict.fromkeys(set(config.names("complex")) - set(complexes))).apply()
     shutil.rmtree(sge_cell.common / "sgetools", ignore_errors=True)

@@ -18,6 +18,14 @@ from sgetools.engine.qconf import Fields, Qconf, check_name
 Value = Union[str, int, float, bool, Iterable[str], Mapping[str, object], None]
 Changes = Optional[Mapping[str, Value]]
 _Edit = Optional[Mapping[str, Optional[str]]]
+_OPTIONAL_CONFIG_FIELDS = ("max_advance_reservations", "libjvm_path", "additional_jvm_args")
+_TYPE_DEFAULTS = {
+    "BOOL": {"relop": "=="},
+    **{
+        name: {"relop": "==", "default": "NONE"}
+        for name in ("STRING", "CSTRING", "RESTRING", "HOST")
+    },
+}
 
 
 class Config(Qconf):
@@ -54,6 +62,10 @@ class Config(Qconf):
         edits: dict[str, _Edit] = {}
         for name, changes in objects.items():
             edit = None if changes is None else {f: _text(spec, f, v) for f, v in changes.items()}
+            if edit and kind == "complex" and current[name] is None:
+                edit = {**_TYPE_DEFAULTS.get(str(edit.get("type")).upper(), {}), **edit}
+            if edit and kind == "config":
+                edit = self._config_edit(name, edit)
             if not _satisfied(current[name], edit):
                 _check_edit(spec, name, current[name], edit)
                 edits[name] = edit
@@ -65,6 +77,8 @@ class Config(Qconf):
         """The step that sets these capacities and keeps the others. None removes one."""
         for name in values:
             check_name(KINDS["complex"], name)
+        full_names = {row["shortcut"]: row.name for row in self.all("complex")}
+        values = {full_names.get(name, name): value for name, value in values.items()}
         wanted = {name: None if value is None else str(value) for name, value in values.items()}
         if not (changes := _differing(self.complex_values(host), wanted)):
             return Plan()
@@ -91,6 +105,14 @@ class Config(Qconf):
                 f"{user} is no Grid Engine manager. Run this as one ({', '.join(managers)}), "
                 f"or have one run: qconf -am {user}"
             )
+
+    def _config_edit(self, name: str, edit: Mapping[str, str | None]) -> dict[str, str | None]:
+        """qconf would store a misspelt field, and drop a global one that is left out."""
+        known = {*self.get("config"), *_OPTIONAL_CONFIG_FIELDS, *(self.find("config", name) or ())}
+        for field in edit:
+            if field not in known:
+                raise errors.unknown("field of a configuration", field, known)
+        return {f: "none" if v is None and name == "global" else v for f, v in edit.items()}
 
     def _step(self, kind: Kind, edits: Mapping[str, _Edit], current: Mapping[str, Fields]) -> Step:
         verbs, lines = set(), []
@@ -155,7 +177,9 @@ def _text(kind: Kind, field: str, value: Value) -> str | None:
         return None if kind.name == "config" else "NONE"
     is_rules = (kind.name, field) == ("quota", "limit")
     if isinstance(value, bool):
-        words = ("NO", "YES") if kind.name == "complex" else ("FALSE", "TRUE")
+        words = (
+            ("NO", "YES") if kind.name == "complex" and field != "default" else ("FALSE", "TRUE")
+        )
         text = words[value]
     elif isinstance(value, Mapping):
         text = ",".join(f"{name}={item}" for name, item in value.items()) or "NONE"

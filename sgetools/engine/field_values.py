@@ -55,11 +55,15 @@ def _meaning(name: str, value: str) -> object:
     def plain(text: str) -> object:
         if _LIST_FIELD.fullmatch(name):
             items = (item.partition("=") for item in split_list(text))
+            if name == "hostlist":
+                return {item.lower() for item in split_list(text)}
             return {(key, _word(setting)) for key, _, setting in items}
         return [_word(word) for word in re.split(r"\s*([,=])\s*|\s+", text.strip()) if word]
 
     per_host = PerHost.parse(value)
-    return plain(per_host.default), {host: plain(v) for host, v in per_host.overrides.items()}
+    return plain(per_host.default), {
+        host.lower(): plain(v) for host, v in per_host.overrides.items()
+    }
 
 
 def _word(word: str) -> object:

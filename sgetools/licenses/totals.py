@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from sgetools.core.errors import SgeToolsError
 from sgetools.engine.cell import Cell
-from sgetools.licenses.servers import query_servers
+from sgetools.licenses.count import count_licenses
+from sgetools.licenses.servers import Poller
 from sgetools.licenses.settings import load_settings
 
 
@@ -14,10 +15,9 @@ def license_total(cell: Cell, name: str) -> int | None:
         settings = load_settings(cell)
         if name not in settings.licenses:
             return None
-        report = query_servers(
-            settings.servers, lmutil=settings.lmutil, environ=cell.runner.environ
-        )
+        with Poller(settings, cell.runner.environ) as poller:
+            report, _ = poller.read()
+        count = count_licenses(settings.licenses, report, values=cell.config.complex_values())[name]
     except (SgeToolsError, OSError):
         return None
-    feature = report.features.get(settings.licenses[name].feature)
-    return feature.total if feature and not (report.failures or feature.problem) else None
+    return None if report.failures or count.problem else count.total

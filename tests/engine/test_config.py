@@ -116,3 +116,26 @@ def test_a_name_is_never_a_pattern_flag_or_list(cell, name):
 def test_bad_fields(cell, fields, words):
     with pytest.raises(InputError, match=words):
         cell.config.change("queue", "all.q", **fields)
+
+
+def test_other_spellings_of_what_is_there_change_nothing(cell):
+    cell.config.change("queue", "all.q", slots="2,[NODE1=3]")
+    assert not cell.config.change(
+        "queue", "all.q", slots="2,[NODE1=3]", hostlist="NODE3 node2 node1"
+    )
+    cell.config.plan_complex_values({"vf": "1G"}).apply()
+    assert cell.config.complex_values() == {"virtual_free": "1G"}
+
+
+def test_complexes_of_other_types(cell):
+    cell.config.add("complex", "rack", type="STRING")
+    cell.config.add("complex", "fast", type="BOOL", default=False)
+    assert [cell.config.get("complex", name)["relop"] for name in ("rack", "fast")] == ["==", "=="]
+
+
+def test_the_global_configuration_takes_no_typo_and_loses_no_field(cell):
+    with pytest.raises(InputError, match="max_jobs"):
+        cell.config.change("config", max_job=7)
+    cell.config.change("config", epilog="/bin/true")
+    cell.config.change("config", epilog=None)
+    assert cell.config.get("config")["epilog"].lower() == "none"
