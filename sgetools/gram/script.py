@@ -33,7 +33,8 @@ def job_script(job: GridJob, settings: Settings, folder: JobFolder | None = None
         for word in (settings.launcher(pe) if pe else ())
     ]
     variables = job.environment
-    exported = {name: value for name, value in variables.items() if _EXPORTABLE.fullmatch(name)}
+    needed = ("PE", "TMPDIR") if pe else ()  # The script finds the PE's files by these.
+    exported = {n: v for n, v in variables.items() if _EXPORTABLE.fullmatch(n) and n not in needed}
     return render_template(
         "gram/job.sh",
         job=job,

@@ -30,6 +30,8 @@ JOBS = {
     "multiple": f"&(count=3){SHELL}(arguments=-c 'echo $JOB_ID')",
     "openmpi": "&(jobtype=mpi)(count=6)(executable=hello-openmpi)",
     "mpich": "&(jobtype=mpi)(count=6)(executable=hello-mpich)(parallel_environment=mpich)",
+    "own tmpdir": "&(jobtype=mpi)(count=6)(executable=hello-mpich)(parallel_environment=mpich)"
+    "(environment=(TMPDIR $(HOME)))",
     "odd words": "&(executable=/usr/bin/printf)(arguments='%s|' 0 "
     + " ".join("'{}'".format(word.replace("'", "''")) for word in ODD)
     + ")",
@@ -119,7 +121,7 @@ def test_each_copy_is_a_job(ran):
     assert len(set(ran("multiple").stdout.split())) == 3
 
 
-@pytest.mark.parametrize("mpi", ["openmpi", "mpich"])
+@pytest.mark.parametrize("mpi", ["openmpi", "mpich", "own tmpdir"])
 def test_mpi(ran, mpi):
     assert sorted(re.findall(r"on (\w+)", ran(mpi).stdout)) == sorted(
         ["node1", "node2", "node3"] * 2

@@ -138,3 +138,23 @@ def test_a_launcher_with_a_machine_file_and_a_library_path():
     )
     assert '\nmpirun -machinefile "$TMPDIR/machines" -np 4 /d/a.out\n' in text
     assert "\nexport LD_LIBRARY_PATH=/l:/m\n" in text
+
+
+@pytest.mark.parametrize("has_pe_env", [True, False])
+def test_the_jobs_variables_do_not_hide_the_pes_files(tmp_path, has_pe_env):
+    own, users = tmp_path / "own", tmp_path / "users"
+    own.mkdir()
+    users.mkdir()
+    (users / "pe.env").write_text("touch injected\n")
+    if has_pe_env:
+        (own / "pe.env").write_text("export FROM_PE=yes\n")
+    (own / "mpirun").write_text('#!/bin/sh\nprintf "%s\\0" "$2" "$TMPDIR" "$PE" "$FROM_PE"')
+    (own / "mpirun").chmod(0o755)
+    rsl = (
+        f"(jobtype=mpi)(parallel_environment=p4)(directory={tmp_path})(executable=/bin/true)"
+        f"(stdout=out)(environment=(TMPDIR {users})(PE '')(PATH /usr/bin:/bin))"
+    )
+    assert run(script(rsl), tmp_path, TMPDIR=str(own), PE="p4").returncode == 0
+    expected = [f"{own}/machines", str(users), "", "yes" if has_pe_env else ""]
+    assert nul_separated(tmp_path / "out") == expected
+    assert not (tmp_path / "injected").exists()
