@@ -26,8 +26,9 @@ _KEPT_FOR = 30 * _DAY
 @dataclass(frozen=True)
 class Record:
     ids: Sequence[int]
-    stdout: str = os.devnull
-    stderr: str = os.devnull
+    stdout: str = ""
+    """Empty where the record was lost. Nothing can be joined then, so the output is kept."""
+    stderr: str = ""
     is_released: bool = True
     state: State = State.PENDING
     code: Code | None = None

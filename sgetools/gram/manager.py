@@ -49,6 +49,7 @@ class JobManager:
         # Clusters may share a home, and even the path of their roots.
         place = f"{os.uname().nodename}-{zlib.crc32(os.fsencode(self.cell.common)):08x}"
         self._home = Path.home() / ".globus" / "grd" / place
+        self._withdrawals = self._home / "withdrawals"
         self._snapshot = Snapshot(self.cell.runner, self._home, self.settings.poll_interval)
 
     def submit(
@@ -58,18 +59,17 @@ class JobManager:
         job = job_from_rsl(job) if isinstance(job, str) else job
         place = self._folder("", key or os.urandom(8).hex(), folder)
         with _failing_as(Code.EXECUTION_FAILED, Code.JOB_FOLDER), place.lock():
-            if (record := place.read()) is None:
-                ids = submission.send_held(self.cell, job, self.settings, place)
-                try:
-                    self._snapshot.add(ids)
-                    if not folder:
-                        self._index(ids[0], place)
-                    record = place.save(Record(ids, job.stdout, job.stderr, is_released=False))
-                except OSError:
-                    self.cell.delete(ids)
-                    raise
-            with suppress(SgeToolsError, OSError):  # The job is accepted, and a poll tries again.
-                record = self._release(place, record)
+            record = place.read()
+            try:
+                record = record or self._send(job, place, is_indexed=not folder)
+                with suppress(SgeToolsError, OSError):  # It is accepted, and a poll tries again.
+                    record = self._release(place, record)
+            except BaseException as error:
+                # After an interruption, only a key lets a repeat take up the held jobs.
+                is_final = not key or isinstance(error, (SgeToolsError, OSError))
+                if is_final and os.path.exists(place.parts):  # Made just before the first qsub.
+                    submission.withdraw(self.cell, place.job_name, self._withdrawals)
+                raise
         return _status(record)
 
     def poll(
@@ -96,17 +96,30 @@ class JobManager:
         """Delete what is left of the job, and join the output that it has written."""
         place = self._folder(job_id, key, folder)
         with _failing_as(Code.CANCEL_FAILED, Code.CANCEL_FAILED), place.lock():
-            record = place.read() or Record(_parse_ids(job_id))
+            record = place.read()
+            if record is None:  # A submit that crashed has given no id, but may have left jobs.
+                left = [] if job_id else submission.ids_by_name(self.cell, place.job_name)
+                record = Record(left or _parse_ids(job_id))
             if not record.is_over and not record.code:
                 record = replace(record, code=Code.CANCELLED, reason="the job was cancelled")
                 with suppress(OSError):  # A full disk must not keep a job running.
                     place.save(record)
             return _status(self._advance(place, record, State.FAILED))
 
+    def _send(self, job: GridJob, place: JobFolder, *, is_indexed: bool) -> Record:
+        submission.finish_withdrawals(self.cell, self._withdrawals)
+        ids = submission.send_held(self.cell, job, self.settings, place)
+        self._snapshot.add(ids)
+        if is_indexed:
+            self._index(ids[0], place)
+        return place.save(Record(ids, job.stdout, job.stderr, is_released=False))
+
     def _folder(self, job_id: str, key: str | None, folder: StrPath | None) -> JobFolder:
         if key:
             key = plain_key(key)
-            return JobFolder(Path(folder).absolute() if folder else self._home / "jobs" / key, key)
+            place = JobFolder(Path(folder).absolute() if folder else self._home / "jobs" / key, key)
+            if folder or not job_id or place.read():
+                return place
         link = self._home / "ids" / str(_parse_ids(job_id)[0])
         if not link.exists():
             raise InvalidJobError(
@@ -174,7 +187,9 @@ class JobManager:
                 place.join_parts(stream, destination)
             except OSError as error:
                 kept = self._home / f"{place.job_name}-output"  # Globus will delete its folder.
-                reason = f"cannot write {destination}: {error.strerror}. The output is in {kept}"
+                problem = f"cannot write {destination}: {error.strerror}"
+                problem = problem if destination else "the job's record is lost"
+                reason = f"{problem}. The output is in {kept}"
                 failure = replace(record, code=record.code or code)
                 record = place.save(replace(failure, reason=f"{record.reason}\n{reason}".strip()))
                 shutil.move(place.parts, kept)

@@ -11,6 +11,7 @@ import re
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from sgetools.core.errors import CommandError, SgeToolsError
 from sgetools.engine.cell import Cell
@@ -20,6 +21,7 @@ from sgetools.engine.qsub import parse_qsub_answer
 from sgetools.gram.codes import Code, GramError
 from sgetools.gram.folder import JobFolder
 from sgetools.gram.job import GridJob
+from sgetools.gram.locking import locked
 from sgetools.gram.script import job_script
 from sgetools.gram.settings import Settings
 from sgetools.gram.snapshot import user_name
@@ -39,8 +41,8 @@ _REFUSALS = (
 
 
 def send_held(cell: Cell, job: GridJob, settings: Settings, folder: JobFolder) -> list[int]:
-    """The ids of all copies, counting those that an earlier attempt left. Or none is left."""
-    ids = _ids_by_name(cell, folder.job_name)
+    """The ids of all copies, counting those that an earlier attempt left."""
+    ids = ids_by_name(cell, folder.job_name)
     if len(ids) < job.copies:
         job.check_files()
         _check_launcher(job, settings)
@@ -49,10 +51,8 @@ def send_held(cell: Cell, job: GridJob, settings: Settings, folder: JobFolder) -
     try:
         while len(ids) < job.copies:
             ids.append(parse_qsub_answer(cell.runner.run(*_QSUB, stdin=script, cwd="/"))[0])
-    except SgeToolsError as error:
-        with suppress(SgeToolsError):
-            cell.delete(_ids_by_name(cell, folder.job_name))
-        for pattern, code, advice in _REFUSALS if isinstance(error, CommandError) else ():
+    except CommandError as error:
+        for pattern, code, advice in _REFUSALS:
             if re.search(pattern, error.output):
                 raise GramError(code, f"{error}\n{advice}") from None
         raise
@@ -65,7 +65,26 @@ def release(cell: Cell, ids: Sequence[int]) -> None:
     cell.runner.run("qrls", "-h", "u", ",".join(map(str, ids)), harmless=harmless)
 
 
-def _ids_by_name(cell: Cell, name: str) -> list[int]:
+def withdraw(cell: Cell, name: str, notes: Path) -> None:
+    """Delete the jobs of a failed submit, or leave a note for `finish_withdrawals`."""
+    try:
+        cell.delete(ids_by_name(cell, name))
+    except SgeToolsError:
+        with suppress(OSError):
+            notes.mkdir(parents=True, exist_ok=True)
+            (notes / name).touch()
+
+
+def finish_withdrawals(cell: Cell, notes: Path) -> None:
+    """This comes before any qsub, so a note never names the jobs of a later attempt."""
+    if any(notes.glob("*")):
+        with locked(notes.with_suffix(".lock")):
+            for note in notes.iterdir():
+                cell.delete(ids_by_name(cell, note.name))
+                note.unlink()
+
+
+def ids_by_name(cell: Cell, name: str) -> list[int]:
     found = parse_job_details(qstat(cell.runner, "-j", name))
     return sorted(job.id for job in found if job.name == name and job.owner == user_name())
 

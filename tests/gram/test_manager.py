@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from support import is_gone, sandbox_process, wait_until
 
+from sgetools.core.errors import QmasterUnreachableError
 from sgetools.gram import Code, GramError, JobManager, Settings, State, folder, submission
 
 TRUE = "&(executable=/bin/true)"
@@ -202,6 +203,7 @@ def test_an_unreachable_qmaster_is_never_done(sge_fresh_sandbox, home):
         with pytest.raises(GramError) as caught:
             call()
         assert caught.value.code == code
+    assert not list(home.rglob("withdrawals"))  # That submit never came to a qsub.
     sge_fresh_sandbox.start_qmaster()
     assert (manager.poll(job.id).code, cell.jobs()) == (Code.CANCELLED, [])
 
@@ -215,3 +217,71 @@ def test_old_records_of_ended_jobs_are_swept(manager, home):
     assert manager.poll(running.id).is_current
     with pytest.raises(GramError, match="is no grid job"):
         manager.poll(ended.id)
+
+
+def crash_in_submit(manager, rsl, where=(submission, "parse_qsub_answer"), **place):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(*where, crash)
+        with pytest.raises(KeyboardInterrupt):
+            manager.submit(rsl, **place)
+
+
+@pytest.mark.parametrize(
+    "where", [(submission, "parse_qsub_answer"), (submission, "release")], ids=lambda w: w[1]
+)
+def test_an_interrupted_submit_that_cannot_be_repeated_leaves_no_job(manager, cell, where):
+    crash_in_submit(manager, f"{TRUE}(count=2)", where)
+    assert cell.jobs() == []
+
+
+def test_a_cancel_finds_what_a_crashed_submit_left(manager, cell):
+    crash_in_submit(manager, TRUE, key="1.2")
+    assert (manager.cancel(key="1.2").code, cell.jobs()) == (Code.CANCELLED, [])
+
+
+def test_a_repeated_submit_that_is_refused_leaves_no_job(manager, cell, home):
+    rsl = f"{TRUE}(count=2)(stdin=in)"
+    (home / "in").touch()
+    crash_in_submit(manager, rsl, key="1.2")
+    (home / "in").unlink()
+    with pytest.raises(GramError) as caught:
+        manager.submit(rsl, key="1.2")
+    assert (caught.value.code, cell.jobs()) == (Code.STDIN, [])
+
+
+@pytest.mark.parametrize("next_key", ["1.2", "3.4"])
+def test_copies_that_an_outage_left_on_hold_go_with_the_next_submit(manager, cell, next_key):
+    run, calls = cell.runner.run, []
+
+    def down_after_a_qsub(*command, **options):
+        if "qsub" in calls:
+            raise QmasterUnreachableError("the qmaster cannot be reached")
+        calls.append(command[0])
+        return run(*command, **options)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(cell.runner, "run", down_after_a_qsub)
+        with pytest.raises(GramError, match="cannot be reached"):
+            manager.submit(f"{SLEEP}(count=2)", key="1.2")
+    (left,) = cell.jobs()
+    job = manager.submit(SLEEP, key=next_key)
+    manager.cancel(manager.submit(SLEEP).id)
+    assert int(job.id) != left.id
+    wait_until(lambda: [row.id for row in cell.jobs()] == [int(job.id)])
+
+
+def test_an_unknown_key_does_not_hide_the_job_of_an_id(manager, home):
+    """An argument file without a uniq_id has another key once it is moved."""
+    job = manager.submit(f"{TASKS}(stdout=out)", key="here")
+    wait_until(lambda: manager.poll(job.id, key="moved").state is State.DONE)
+    assert (home / "out").read_text() == "1\n2\n3\n"
+    with pytest.raises(GramError, match="is no grid job"):
+        manager.poll("999999", key="other")
+
+
+def test_output_outlives_a_lost_record(manager, home):
+    job = manager.submit(f"{TASKS}(stdout=out)")
+    next(home.rglob("grd.json")).unlink()
+    status = end_of(manager, job)
+    assert status.code is Code.STDOUT
+    assert (home / status.reason.split()[-1] / "stdout.3").read_text() == "3\n"
