@@ -207,8 +207,8 @@ def _alarms(cell: Cell, asked: Sequence[float]) -> dict[str, int]:
 
 
 def _alarm(limit: float) -> int:
-    """Early enough to allow for a prolog, whose time counts too."""
-    return max(0, int(limit - min(30, max(2, limit / 50))))
+    """Early enough to allow for a prolog and login scripts, whose time counts too."""
+    return max(0, int(limit - min(30, max(5, limit / 50))))
 
 
 def _license_total(cell: Cell, name: str) -> int | None:

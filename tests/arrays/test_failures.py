@@ -44,11 +44,12 @@ def test_signals_and_missing_programs(cell):
 @pytest.mark.parametrize("limit", ["job", "queue", "soft", "default"])
 def test_a_time_limit_and_a_retry_with_more(cell, no_accounting, limit):
     if limit == "queue":
-        cell.config.change("queue", "all.q", h_rt="0:0:4")
+        cell.config.change("queue", "all.q", h_rt="0:0:6")
     if limit == "default":
-        Path(".sge_request").write_text("-l h_rt=4\n")
-    options = {"job": {"time": 4}, "soft": {"resources": {"s_rt": 4}}}.get(limit, {})
-    run = submit_array(cell, SECOND_HANGS, 2, pack=2, **options)
+        Path(".sge_request").write_text("-l h_rt=6\n")
+    options = {"job": {"time": 6}, "soft": {"resources": {"s_rt": 6}}}.get(limit, {})
+    run = submit_array(cell, SECOND_HANGS, 2, pack=2, hold=True, **options)
+    cell.job(run).release()  # A site's default limit is learnt just after qsub.
     assert causes(run.wait(60)) == [None, Cause.TIME_LIMIT]
     cell.config.change("queue", "all.q", h_rt="INFINITY")
     Path("fixed").touch()
