@@ -47,7 +47,7 @@ def run_process(
             # SIGINT first: on it, qrsh withdraws its job.
             with suppress(ProcessLookupError, subprocess.TimeoutExpired):
                 os.killpg(process.pid, signal.SIGINT)
-                process.communicate(timeout=1)
+                process.communicate(timeout=3)
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             raise
