@@ -7,6 +7,7 @@ import html
 import os
 import pwd
 import re
+import select
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -120,9 +121,12 @@ def write_output(path: Path, data: bytes, timeout: float) -> None:
             if error.errno != errno.ENXIO or time.monotonic() > deadline:
                 raise
             time.sleep(0.05)
-    os.set_blocking(descriptor, True)
-    with open(descriptor, "wb") as file:
-        file.write(data)
+    with open(descriptor, "wb", buffering=0) as file:
+        left = memoryview(data)
+        while left:
+            if not select.select([], [file], [], timeout)[1]:
+                raise TimeoutError(errno.ETIMEDOUT, "its reader has stopped reading")
+            left = left[file.write(left) or 0 :]
 
 
 def _type(license: License) -> str:

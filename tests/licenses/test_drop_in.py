@@ -16,6 +16,7 @@ from sgetools.engine.job_rows import parse_jobs
 from sgetools.licenses import License, load_settings
 from sgetools.licenses.jobs import job_uses
 from sgetools.licenses.qlic_config import group_servers, read_config, read_limits
+from sgetools.licenses.qlic_xml import write_output
 from sgetools.parallel import plan_install
 
 SCRIPTS = Path(sysconfig.get_path("scripts"))
@@ -356,3 +357,10 @@ def test_each_waiting_task_counts():
         parse_jobs(f"<job_info><job_info>{row}</job_list></job_info></job_info>".encode())
     )
     assert (job.hosts, job.tokens("1", per_slot=True)) == ((), 7)
+
+
+def test_a_fifo_whose_reader_has_stopped_is_given_up(tmp_path):
+    os.mkfifo(tmp_path / "fifo")
+    reader = os.open(tmp_path / "fifo", os.O_RDONLY | os.O_NONBLOCK)
+    with open(reader, "rb"), pytest.raises(TimeoutError):
+        write_output(tmp_path / "fifo", bytes(2**21), 0.1)
