@@ -5,10 +5,12 @@ which the script is missing or broken. Grid Engine splits it at blanks, knows no
 forbids a `$`, which leaves two forms:
 
     /bin/sh -c `HOOK`;NEXT
-        The hook prints `exit 99` to requeue the job, or nothing. NEXT is the site's or `:`.
+        The hook prints `REQUEUE_VERDICT`, or nothing. NEXT is the site's or `:`.
     /usr/bin/env PATH=FOLDER:... env NEXT ARGUMENT...
         For a prolog with arguments. FOLDER/env runs the hook and then NEXT; where it is
         missing, the system's env runs NEXT alone.
+
+NEXT runs even for a job that is requeued, because Grid Engine then runs the site's epilog.
 """
 
 from __future__ import annotations
@@ -24,6 +26,8 @@ from sgetools.core.stamped import plan_install_script, plan_remove_script, stamp
 from sgetools.engine.config import Config
 from sgetools.engine.field_values import PerHost
 
+REQUEUE_VERDICT = "eval trap 'exit 99' EXIT"
+"""The shell runs this unquoted, in the job's folder, so it must hold no file name pattern."""
 _PLAIN_PATH = re.compile(r"/[\w./+-]+")
 _USER = re.compile(r"([^\s/@]+@)?(.*)", re.DOTALL)
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import math
 import os
 import shlex
 import shutil
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from sgetools.core import errors
@@ -17,7 +19,7 @@ from sgetools.engine.cell import Cell
 from sgetools.engine.config import set_values_command
 from sgetools.engine.qconf import complex_template
 from sgetools.engine.qconf_format import ConfigObject, format_complexes
-from sgetools.licenses.check import plan_check
+from sgetools.licenses.check import hook_path, plan_check
 from sgetools.licenses.count import count_licenses
 from sgetools.licenses.jobs import read_jobs
 from sgetools.licenses.makes import MAKES
@@ -108,6 +110,7 @@ def prepare_bootstrap(
         check=known.check if check is None else check,
     )
     settings = _with_full_paths(settings, environ.get("PATH"))
+    _refuse_aliases(settings.servers)
     report = read_servers(settings, environ)
     if report.failures:
         saved_in = f" Servers are saved in {settings_path(cell)}." if cell and saved.servers else ""
@@ -166,7 +169,11 @@ def plan_remove(cell: Cell, names: Collection[str] = ()) -> Plan:
     )
     plan = cell.config.plan_complex_values(ours) + cell.config.plan("complex", ours)
     if kept:
-        plan += plan_save(cell, dataclasses.replace(saved, licenses=kept))
+        settings = dataclasses.replace(saved, licenses=kept)
+        plan += plan_save(cell, settings)
+        if hook_path(cell).exists():
+            with suppress(errors.ConflictError):  # An edited script stays as it is.
+                plan += plan_check(cell, settings)
     else:
         plan += plan_check(cell, LicenseSettings())
         plan += plan_delete(status_path(cell)) + plan_delete(settings_path(cell))
@@ -189,6 +196,7 @@ def _with_full_paths(settings: LicenseSettings, path: str | None) -> LicenseSett
         makes.add(make)
         if make == "json":
             program, *arguments = shlex.split(address)
+            arguments = [os.path.abspath(a) if os.path.isfile(a) else a for a in arguments]
             server = f"json:{shlex.join([full(program), *arguments])}"
         servers.append(server)
     return dataclasses.replace(
@@ -197,6 +205,17 @@ def _with_full_paths(settings: LicenseSettings, path: str | None) -> LicenseSett
         lmutil=full(settings.lmutil),
         programs={make: full(settings.program(make)) for make in sorted(makes & others)},
     )
+
+
+def _refuse_aliases(servers: Iterable[str]) -> None:
+    """Only FlexLM's answers say which server gave them."""
+    addressed = [server for server in servers if make_of(server)[0] not in ("flexlm", "json")]
+    for short, long in itertools.permutations(addressed, 2):
+        if f"{long}.".lower().startswith(f"{short}.".lower()):
+            raise errors.InputError(
+                f"{short} and {long} look like one server, whose licences would count twice: "
+                "name it one way, or give each its full name"
+            )
 
 
 def _pool_name(report: Report, feature: str) -> str:

@@ -14,7 +14,7 @@ from sgetools.core.errors import InputError, LicenseServerError, NotFoundError
 from sgetools.core.plan import Plan
 from sgetools.core.render import render
 from sgetools.engine.cell import Cell
-from sgetools.engine.prolog import plan_add_hook, plan_remove_hook
+from sgetools.engine.prolog import REQUEUE_VERDICT, plan_add_hook, plan_remove_hook
 from sgetools.licenses import requeue
 from sgetools.licenses.rounds import take_round
 from sgetools.licenses.settings import LicenseSettings
@@ -39,6 +39,7 @@ def plan_check(cell: Cell, settings: LicenseSettings, *, replace: bool = False) 
         port=cell.runner.environ.get("SGE_QMASTER_PORT"),
         python=sys.executable,
         names=names,
+        verdict=REQUEUE_VERDICT,
         limit=int(settings.timeout) + requeue.LONGEST_PAUSE + 60,
     )
     return plan_add_hook(cell.config, hook_path(cell), script, replace=replace)

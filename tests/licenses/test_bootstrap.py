@@ -162,3 +162,17 @@ def test_a_server_that_hangs(cell, work):
     (work / "lmutil").chmod(0o755)
     with pytest.raises(LicenseServerError, match="no answer within"):
         prepare_bootstrap(cell, lmutil="./lmutil", timeout=0.2)
+
+
+@pytest.mark.parametrize("alias", ["LIC2", "lic2.example.com"])
+def test_one_server_under_two_names_is_not_counted_twice(work, alias):
+    (work / "rlmutil").write_text("#!/bin/sh\nprintf 'cfd v1\\n count: 4, inuse: 0\\n'\n")
+    (work / "rlmutil").chmod(0o755)
+
+    def counts(*servers):
+        programs = {"rlm": str(work / "rlmutil")}
+        return prepare_bootstrap(None, [f"rlm:{s}" for s in servers], programs=programs).counts
+
+    assert counts("1@lic2.a", "1@lic2.b", "2@lic2") == {"cfd": 12}
+    with pytest.raises(InputError, match="twice"):
+        counts("1@lic2", f"1@{alias}")

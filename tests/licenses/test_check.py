@@ -170,9 +170,72 @@ def test_a_sites_prolog_runs_as_before_with_or_without_the_script(counted, serve
     shutil.rmtree(hook_path(counted).parent)
     assert counted.submit(APP, **options).wait().succeeded
     runs = [line.split(":") for line in Path("prologs").read_text().splitlines()]
-    assert [run[0] for run in runs] == ["2 one a;b" if arguments else "0 "] * 3
+    starts = 2 + len(counted.accounting(job))
+    assert [run[0] for run in runs] == ["2 one a;b" if arguments else "0 "] * starts
     assert "/tmp/" in runs[1][1]  # The job's own PATH, which begins with its TMPDIR.
     assert "license-check" not in runs[1][1]
+
+
+@pytest.mark.parametrize("arguments", ["", " one"])
+def test_a_sites_epilog_never_runs_without_its_prolog(counted, server, work, arguments):
+    for name, command in (("make", "mkdir"), ("clear", "rmdir")):
+        (work / name).write_text(f"#!/bin/sh\n{command} {work}/scratch\necho $? >>{work}/ends\n")
+        (work / name).chmod(0o755)
+    scripts = {"prolog": f"{work}/make{arguments}", "epilog": f"{work}/clear"}
+    counted.config.change("queue", "all.q", **scripts)
+    prepare_bootstrap(counted, check=True).plan().apply()
+    with server.checkout("CFD", 3, host="desktop"):
+        job = counted.submit(["sh", "-c", "echo $RESTARTED"], **LICENSED)
+        wait_until(lambda: "requeued" in said())
+    assert job.wait().succeeded
+    assert set(Path("ends").read_text().split()) == {"0"}
+    assert Path("out").read_text() == "1\n"
+
+
+@pytest.mark.parametrize("arguments", ["", " one"])
+def test_a_sites_prolog_keeps_its_say(counted, work, arguments):
+    (work / "prolog").write_text("#!/bin/sh\nexit 100\n")
+    (work / "prolog").chmod(0o755)
+    counted.config.change("queue", "all.q", prolog=f"{work}/prolog{arguments}")
+    prepare_bootstrap(counted, check=True).plan().apply()
+    counted.submit(["true"], **LICENSED)
+    wait_until(lambda: [job.state for job in counted.jobs()] == ["Eqw"])
+
+
+def test_a_job_that_is_deleted_in_the_pause_is_gone(checked, server):
+    with server.checkout("CFD", 3, host="desktop"):
+        job = checked.submit(APP, **LICENSED)
+        wait_until(lambda: "(2 of at most" in said())
+        job.delete()
+        wait_until(lambda: not checked.jobs())
+    assert not any(queue.is_error for queue in checked.queue_instances())
+
+
+def test_the_check_does_not_run_in_the_jobs_folder(cell, work):
+    """It may run as root."""
+    (work / "ask").write_text(
+        f"pwd >{work}/folder\n" + """echo '{"features": {"CFD": {"total": 4, "used": 0}}}'\n"""
+    )
+    prepare_bootstrap(cell, "json:sh ask", {"cfd": "CFD"}).plan().apply()
+    await_on_node(cell, "check.sh")
+    options = ["-sync", "y", "-b", "y", "-cwd", "-e", "err", "-o", "out", "-q", "all.q@node1"]
+    cell.runner.run("qsub", *options, "-l", "cfd=1", "true", cwd=str(work))
+    assert (said(), Path("folder").read_text()) == ("", "/\n")
+
+
+def test_the_check_passes_on_none_of_the_jobs_variables(counted, work):
+    prepare_bootstrap(counted, check=True).plan().apply()
+    script = hook_path(counted).read_text().replace("qstat -j", "sh -c 'env; false'")
+    environ = {"JOB_ID": "1", "OWNERS": "1"}
+    done = subprocess.run(["/bin/sh", "-c", script], env=environ, capture_output=True, text=True)
+    assert ("SGE_ROOT=" in done.stderr, "OWNERS=" in done.stderr) == (True, False)
+
+
+def test_a_removed_licence_is_no_longer_checked(cell, server):
+    prepare_bootstrap(cell, mapping={"cfd": "CFD", "fea": "FEA"}).plan().apply()
+    plan_remove(cell, ["fea"]).apply()
+    script = hook_path(cell).read_text()
+    assert ("cfd=" in script, "fea=" in script) == (True, False)
 
 
 def test_run_requeues_a_refused_job_with_a_bound(counted, server):
