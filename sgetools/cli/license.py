@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import sys
 from typing import IO, Any
 
@@ -14,6 +15,13 @@ from sgetools.cli.output import carry_out, print_json, print_table, print_text, 
 from sgetools.core.errors import NoCellError, unknown
 from sgetools.engine.cell import Cell
 from sgetools.licenses.makes import MAKES, MAX_OUTPUT_BYTES
+
+
+class _Seconds(click.FloatRange):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if math.isnan(seconds := super().convert(value, param, ctx)):
+            self.fail(f"{value} is not a number of seconds.", param, ctx)
+        return seconds
 
 
 @click.group()
@@ -52,7 +60,7 @@ def license() -> None:
     callback=options.assignments("TYPE=PROGRAM", commas=False),
     help="What asks servers of another type.  [default: the vendor's, on PATH]",
 )
-@click.option("--timeout", type=click.FloatRange(0.1, 3600), help="Seconds.  [default: 10]")
+@click.option("--timeout", type=_Seconds(0.1, 3600), help="Seconds.  [default: 10]")
 @click.option(
     "--import",
     "qlicserver_config",
@@ -151,7 +159,7 @@ def sync(dry_run: bool) -> None:
 @license.command()
 @click.option(
     "--interval",
-    type=click.FloatRange(0.05, 86400),
+    type=_Seconds(0.05, 86400),
     help="Seconds between rounds.  [default: as saved, else 5]",
 )
 @click.option(
@@ -261,7 +269,7 @@ def limit(limits: tuple[str, ...], as_json: bool, dry_run: bool) -> None:
 @click.option("--tries", type=click.IntRange(1), default=20, show_default=True)
 @click.option(
     "--pause",
-    type=click.FloatRange(0, 86400),
+    type=_Seconds(0, 86400),
     default=1,
     help="Seconds after the first refusal; it doubles up to 30.  [default: 1]",
 )

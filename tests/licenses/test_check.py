@@ -269,3 +269,9 @@ def test_run_outside_a_job_tries_again_in_place(options, script, runs, status):
     command = [*SGETOOLS, "license", "run", "--tries=3", "--pause=0", *options]
     done = subprocess.run([*command, "sh", "-c", f"echo ran; {script}"], capture_output=True)
     assert (done.stdout.count(b"ran\n"), done.returncode) == (runs, status)
+
+
+@pytest.mark.parametrize("words", ["run --pause", "serve --interval", "bootstrap --timeout"])
+def test_seconds_that_are_no_number_are_refused(words):
+    done = subprocess.run([*SGETOOLS, "license", *words.split(), "nan"], capture_output=True)
+    assert (done.returncode, b"not a number of seconds" in done.stderr) == (2, True)
