@@ -121,7 +121,7 @@ def test_of_two_jobs_with_room_for_one_the_first_starts(checked, server):
     Path("job").write_text(script)
     with server.checkout("CFD", 2, host="desktop"):
         options = ["-t", "1-2", "-l", "cfd=2", "-cwd", "-e", "err", "-o", "out"]
-        checked.runner.run("qsub", *options, "job", cwd=str(Path.cwd()))
+        checked.runner.run("qsub", *options, "-q", "all.q@node1", "job", cwd=str(Path.cwd()))
         wait_until(lambda: ".2 needs 2 of cfd" in said())
         assert wait_until(lambda: "".join(map(Path.read_text, Path().glob("started.*")))) == "0\n"
 
