@@ -2,6 +2,7 @@
 
 import shutil
 import time
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,22 +16,33 @@ from sgetools.sandbox import Sandbox
 from sgetools.sandbox.installation import find_installation
 
 KILLS, AT_ONCE = 50, 5
+KINDS = (
+    "setsid, double fork, SIGTERM ignored, no environment, endless forking",
+    "chains that fork and exit every 50 ms",
+)
 
 
 def measure():
-    counts = []
-    for pe in ("mpich-p4", "stock"):
-        with Sandbox.start(3, slots=AT_ONCE) as sandbox:
-            shutil.copy(Path(__file__).parent.parent / "tests/parallel/escape.sh", sandbox.work)
-            shutil.copytree(find_installation().util.parent / "mpi", sandbox.root / "mpi")
-            total = 0
-            for batch in range(KILLS // AT_ONCE):
-                total += int(inside(sandbox, survivors, pe, batch)[0].ours)
-                for node in sandbox.nodes:
-                    sandbox.run([SGETOOLS, "reap", "--kill"], host=node, check=True)
-            counts.append(total)
-    what = f"Processes alive 10 s after {KILLS} qdels on three nodes"
-    yield Row(what, str(counts[0]), f"Debian's scripts: {counts[1]}", "", "0", counts[0] == 0)
+    ours, stock = count_survivors("mpich-p4"), count_survivors("stock")
+    for kind in ours:
+        what = f"Alive 10 s after {KILLS} qdels on three nodes: {kind}"
+        yield Row(
+            what, str(ours[kind]), f"Debian's scripts: {stock[kind]}", "", "0", not ours[kind]
+        )
+
+
+def count_survivors(pe):
+    totals = Counter()
+    with Sandbox.start(3, slots=AT_ONCE) as sandbox:
+        shutil.copy(Path(__file__).parent.parent / "tests/parallel/escape.sh", sandbox.work)
+        shutil.copytree(find_installation().util.parent / "mpi", sandbox.root / "mpi")
+        for batch in range(KILLS // AT_ONCE):
+            totals.update(
+                {row.what: int(row.ours) for row in inside(sandbox, survivors, pe, batch)}
+            )
+            for node in sandbox.nodes:
+                sandbox.run([SGETOOLS, "reap", "--kill"], host=node)
+    return totals
 
 
 def survivors(pe, batch):
@@ -49,12 +61,15 @@ def survivors(pe, batch):
     cell.delete(cell.jobs())
     time.sleep(10)
     # One look can miss a process that forks and exits.
-    yield Row("", str(max(count_marked(set(marks)) for _ in range(10))))
+    looks = [count_marked(set(marks)) for _ in range(10)]
+    for kind in KINDS:
+        yield Row(kind, str(max(look[kind] for look in looks)))
 
 
 def count_marked(marks):
-    alive = 0
+    alive = Counter()
     for process in psutil.process_iter():
         with suppress(psutil.Error):
-            alive += not marks.isdisjoint(process.cmdline())
+            if not marks.isdisjoint(words := process.cmdline()):
+                alive[KINDS["sleep 0.05" in words[-1]]] += 1
     return alive
