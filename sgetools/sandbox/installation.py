@@ -23,6 +23,8 @@ class Installation:
     lib: Path
     utilbin: Path
     util: Path
+    unpacked_lib: Path | None = None
+    """To be laid over /usr/lib, since Debian's programs have /usr/lib/gridengine built in."""
 
     def spool_tool(self, name: str) -> Path:
         unwrapped = self.utilbin / f"{name}.bin"  # Debian's wrapper knows only one prefix.
@@ -43,7 +45,8 @@ def _candidates() -> Iterator[Installation]:
     for prefix in _DEBIAN_PREFIXES:
         lib, share = prefix / "usr/lib/gridengine", prefix / "usr/share/gridengine"
         if (share / "util/arch").exists():
-            yield Installation(architecture(share), lib, lib, lib, share / "util")
+            unpacked = None if prefix == Path("/") else lib.parent
+            yield Installation(architecture(share), lib, lib, lib, share / "util", unpacked)
     if (name := os.environ.get("SGE_ROOT")) and (Path(name) / "util/arch").exists():
         root = Path(name)
         arch = architecture(root)

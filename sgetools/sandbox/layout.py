@@ -78,7 +78,15 @@ def write_layout(
     groups = "".join(f"{name}:x:{uid}:\n" for name, uid in users.items())
     write("etc/group", groups + Path("/etc/group").read_text())
     write("etc/passwd", _accounts(folder, users) + Path("/etc/passwd").read_text())
-    write("host.sh", render("sandbox/host.sh", folder=folder, two_names=two_names))
+    write(
+        "host.sh",
+        render(
+            "sandbox/host.sh",
+            folder=folder,
+            two_names=two_names,
+            unpacked_lib=installation.unpacked_lib,
+        ),
+    )
 
     admin = user_name() if os.geteuid() else "none"
     write("default/common/act_qmaster", f"{HEAD}\n")

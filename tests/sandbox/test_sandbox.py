@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -107,6 +108,17 @@ def test_binaries_of_an_ordinary_installation(sge_sandbox, monkeypatch):
     monkeypatch.setenv("SGE_ROOT", str(sge_sandbox.root))
     with Sandbox.start(1) as sandbox:
         assert [host.name for host in sandbox.cell.hosts()] == ["node1"]
+
+
+def test_debians_packages_that_were_only_unpacked(tmp_path, monkeypatch):
+    found = installation.find_installation()
+    shutil.copytree(found.lib, tmp_path / "usr/lib/gridengine", symlinks=True)
+    shutil.copytree(found.util, tmp_path / "usr/share/gridengine/util", symlinks=True)
+    (tmp_path / "usr/lib/gridengine/unpacked").touch()
+    monkeypatch.setattr(installation, "_DEBIAN_PREFIXES", (tmp_path,))
+    with Sandbox.start(1) as sandbox:
+        assert sandbox.cell.run(["ls", "/usr/lib/gridengine/unpacked"], cwd=sandbox.work).stdout
+    assert not Path("/usr/lib/gridengine/unpacked").exists()
 
 
 def test_namespaces_that_are_not_allowed(tmp_path, monkeypatch):
