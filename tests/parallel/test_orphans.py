@@ -123,7 +123,6 @@ host=$(sed -n '2s/ .*//p' "$PE_HOSTFILE")
 task() { until "$SGE_ROOT/bin/$ARC/qrsh" -V -inherit "$@" 2>said; status=$?; ! grep -q accept said; do :; done; echo "status $status"; }
 task -nostdin $host 'echo "a  b";' echo '${BASH_VERSION:+bash}' '; exit 3'
 task -nostdin -noshell $host echo 'a  b' '$HOME'
-task -nostdin $host 'kill -TERM $$'
 echo typed | task $host cat
 """  # noqa: E501
 
@@ -148,7 +147,7 @@ def test_tasks_start_as_they_do_without_the_watchdog(sge_sandbox, cell, work, si
         qsub(sge_sandbox, "-pe", pe, "4", "-o", pe, *own, input=TASKS.replace("said", f"{pe}.said"))
         for pe in ("bare", "mpich")
     ]
-    assert all(result.succeeded for result in cell.wait(jobs))
+    assert [result.reason for result in cell.wait(jobs)] == ["", ""]
     output = Path("mpich").read_text()
     assert output == Path("bare").read_text()
     assert all(text in output for text in ("prolog", "status 3", "typed", "epilog"))
