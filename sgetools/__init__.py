@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -32,9 +33,17 @@ _HOMES = {
 }
 __all__ = list(_HOMES)
 
-if not TYPE_CHECKING:
 
-    def __getattr__(name: str) -> Any:
-        if name not in _HOMES:
-            raise AttributeError(f"module 'sgetools' has no attribute {name!r}")
-        return getattr(import_module(f"sgetools.{_HOMES[name]}"), name)
+def _lazy_exports(package: str, homes: dict[str, str]) -> Callable[[str], Any]:
+    """A package's `__getattr__`, which imports each name from its module on first use."""
+
+    def load(name: str) -> Any:
+        if name not in homes:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        return getattr(import_module(f"{package}.{homes[name]}"), name)
+
+    return load
+
+
+if not TYPE_CHECKING:
+    __getattr__ = _lazy_exports(__name__, _HOMES)
