@@ -5,7 +5,9 @@ PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 VENV ?= .venv
 SYSTEM_PACKAGES ?= yes
 DEMO_PACKAGES = python3-venv iproute2 gcc libc6-dev openmpi-bin libopenmpi-dev
-TEST_PACKAGES = $(DEMO_PACKAGES) mpich libmpich-dev shellcheck git gawk patch chromium $(GLOBUS_PACKAGES)
+TEST_PACKAGES = $(DEMO_PACKAGES) mpich libmpich-dev shellcheck git gawk patch chromium postgresql \
+	$(GLOBUS_PACKAGES) $(SERVICE_PACKAGES)
+SERVICE_PACKAGES = etcd-server bind9 bind9-dnsutils bind9-utils
 GLOBUS_PACKAGES = openssl globus-gatekeeper globus-gram-job-manager globus-gram-job-manager-scripts \
 	globus-gram-client-tools globus-proxy-utils globus-gass-cache-program globus-gass-copy-progs
 

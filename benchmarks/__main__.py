@@ -11,7 +11,8 @@ def main():
     known = [module.name for module in modules if module.name not in ("__main__", "timing")]
     if unknown := set(sys.argv[1:]) - set(known):
         sys.exit(f"no benchmark {', '.join(unknown)}: choose from {', '.join(known)}")
-    print("| What | sgetools | Baseline | Ratio | Target |\n|---|---|---|---|---|")
+    print("| Feature | Interface | Size | sgetools | Baseline | Ratio | Target |")
+    print("|---" * 7 + "|")
     missed = False
     for name in sys.argv[1:] or known:
         for row in importlib.import_module(f"benchmarks.{name}").measure():

@@ -15,7 +15,8 @@ SGETOOLS = os.path.join(sysconfig.get_path("scripts"), "sgetools")
 
 @dataclass
 class Row:
-    what: str
+    what: tuple
+    """The feature, the interface (command, import or script) and the size."""
     ours: str
     baseline: str = ""
     ratio: str = ""
@@ -24,7 +25,7 @@ class Row:
 
     def __str__(self):
         verdict = {None: "", True: ": met", False: ": **missed**"}[self.met]
-        cells = (self.what, self.ours, self.baseline, self.ratio, self.target + verdict)
+        cells = (*self.what, self.ours, self.baseline, self.ratio, self.target + verdict)
         return f"| {' | '.join(cells)} |"
 
 

@@ -13,6 +13,10 @@ from sgetools import __version__
 # name: (module, what --help says of it)
 COMMANDS = {
     "array": ("array", "Run a command many times, as one job array."),
+    "checkpoint": ("checkpoint", "Let jobs resume where they were cut off."),
+    "config": ("config", "Keep the cell's configuration as files."),
+    "doctor": ("doctor", "Check the cell, and say how to mend it."),
+    "drain": ("drain", "Close a host to new jobs."),
     "globus": ("globus", "Serve Globus as the job manager grd."),
     "hosts": ("status", "List the execution hosts."),
     "jobs": ("status", "List the jobs."),
@@ -20,7 +24,10 @@ COMMANDS = {
     "pe": ("pe", "Install tightly integrated MPI environments."),
     "reap": ("reap", "Find, and kill, what ended jobs left on this host."),
     "sandbox": ("sandbox", "Run a real, throwaway cell on this machine."),
+    "service": ("service", "Keep services alive when hosts die."),
     "submit": ("submit", "Run a command as a job."),
+    "usage": ("usage", "Report on finished jobs."),
+    "why": ("why", "Say why a job waits or failed."),
 }
 
 

@@ -15,8 +15,8 @@ from pathlib import Path
 
 from sgetools.core.errors import ParseError
 from sgetools.core.files import write_atomically
+from sgetools.core.locking import locked
 from sgetools.gram.codes import Code, State
-from sgetools.gram.locking import locked
 
 RECORD_VERSION = 1
 _DAY = 86400

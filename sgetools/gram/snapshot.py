@@ -20,11 +20,11 @@ from typing import NamedTuple
 
 from sgetools.core.errors import QmasterUnreachableError, SgeToolsError
 from sgetools.core.files import write_atomically
+from sgetools.core.locking import locked
 from sgetools.engine.job_rows import JobRow
 from sgetools.engine.qstat import list_jobs
 from sgetools.engine.runner import Runner
 from sgetools.gram.codes import State
-from sgetools.gram.locking import locked
 
 SNAPSHOT_VERSION = 1
 _PRECEDENCE = (State.FAILED, State.ACTIVE, State.SUSPENDED, State.PENDING)

@@ -14,6 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from sgetools.core.errors import CommandError, SgeToolsError
+from sgetools.core.locking import locked
 from sgetools.engine.cell import Cell
 from sgetools.engine.job_details import parse_job_details
 from sgetools.engine.qstat import qstat
@@ -21,7 +22,6 @@ from sgetools.engine.qsub import parse_qsub_answer
 from sgetools.gram.codes import Code, GramError
 from sgetools.gram.folder import JobFolder
 from sgetools.gram.job import GridJob
-from sgetools.gram.locking import locked
 from sgetools.gram.script import job_script
 from sgetools.gram.settings import Settings
 from sgetools.gram.snapshot import user_name

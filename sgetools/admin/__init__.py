@@ -1,0 +1,1 @@
+"""The admin's day: why, doctor, configuration as files, usage."""

@@ -1,0 +1,1 @@
+"""Services that fail over, names that follow them, and jobs that resume."""
