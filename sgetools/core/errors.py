@@ -65,6 +65,10 @@ class LicenseServerError(SgeToolsError):
     """A licence server gave no usable answer."""
 
 
+class SupersededError(SgeToolsError):
+    """The job has been started again elsewhere, so this attempt must stop."""
+
+
 class SandboxError(SgeToolsError):
     """A sandbox cannot be started or found."""
 

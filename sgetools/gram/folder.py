@@ -12,10 +12,12 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from sgetools.core.errors import ParseError
 from sgetools.core.files import write_atomically
 from sgetools.core.locking import locked
+from sgetools.core.records import read_record
 from sgetools.gram.codes import Code, State
 
 RECORD_VERSION = 1
@@ -53,17 +55,12 @@ class JobFolder:
         return locked(self.path / "grd.lock")
 
     def read(self) -> Record | None:
-        try:
-            stored = json.loads(self._record.read_bytes())
-            if stored.pop("version") > RECORD_VERSION:
-                raise ParseError(f"{self._record} is from a later sgetools: upgrade this one")
+        def build(stored: dict[str, Any]) -> Record:
             record = Record(**stored)
             code = None if record.code is None else Code(record.code)
             return replace(record, state=State(record.state), code=code)
-        except FileNotFoundError:
-            return None
-        except (ValueError, AttributeError, KeyError, TypeError):
-            raise ParseError(f"{self._record} is damaged: delete it") from None
+
+        return read_record(self._record, RECORD_VERSION, build)
 
     def save(self, record: Record) -> Record:
         text = json.dumps({"version": RECORD_VERSION, **vars(record)})

@@ -1,0 +1,68 @@
+"""sgetools drain."""
+
+from __future__ import annotations
+
+import click
+
+from sgetools.admin import draining
+from sgetools.cli import options
+from sgetools.cli.output import carry_out, print_json, print_table, say
+from sgetools.cli.status import _job_cells, _job_json
+from sgetools.core.units import parse_duration
+from sgetools.engine.cell import Cell
+from sgetools.engine.closing import closed_hosts
+from sgetools.engine.job_rows import JobRow
+
+
+@click.command()
+@click.argument("host", required=False)
+@click.option("--wait", is_flag=True, help="Wait until its last job has ended.")
+@click.option("--timeout", metavar="DURATION", help="Wait, but no longer than this: 90m.")
+@click.option("--undo", is_flag=True, help="Reopen the queues that a drain closed.")
+@options.dry_run
+@options.as_json
+def drain(
+    host: str | None, wait: bool, timeout: str | None, undo: bool, dry_run: bool, as_json: bool
+) -> None:
+    """Close HOST to new jobs, and show what still runs there. Without HOST, list closed hosts.
+
+    Example: sgetools drain node7 --wait
+    """
+    seconds = None if timeout is None else parse_duration(timeout)
+    wait = wait or seconds is not None
+    if undo and wait:
+        raise click.UsageError("--undo has nothing to wait for")
+    if host is None and (undo or wait):
+        raise click.UsageError("name the host")
+    cell = Cell()
+    if host is None:
+        _list_closed(cell, as_json)
+    elif undo:
+        carry_out(draining.plan_undrain(cell, host), dry_run)
+    else:
+        carry_out(draining.plan_drain(cell, host), dry_run)
+        rows = draining.jobs_on(cell, host)
+        _show(host, rows, as_json)
+        if wait and rows and not dry_run:
+            draining.wait_until_drained(cell, host, seconds, lambda left: say(f"{len(left)} left"))
+            say(f"No job runs on {host}.")
+
+
+def _show(host: str, rows: list[JobRow], as_json: bool) -> None:
+    if as_json:
+        print_json([_job_json(row) for row in rows])
+    elif rows:
+        headings = ("ID", "NAME", "OWNER", "STATE", "SINCE", "QUEUE", "SLOTS", "TASKS")
+        print_table(headings, map(_job_cells, rows))
+    else:
+        say(f"No job runs on {host}.")
+
+
+def _list_closed(cell: Cell, as_json: bool) -> None:
+    hosts = {host: sorted(reasons) for host, reasons in closed_hosts(cell).items()}
+    if as_json:
+        print_json([{"host": host, "reasons": reasons} for host, reasons in hosts.items()])
+    elif hosts:
+        print_table(("HOST", "CLOSED FOR"), ((h, ", ".join(why)) for h, why in hosts.items()))
+    else:
+        say("sgetools keeps no host closed.")
