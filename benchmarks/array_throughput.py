@@ -32,5 +32,6 @@ def short_commands():
     ours, *peers = medians(by_command, *(partial(with_qbatch, c) for c in CHUNKS), rounds=1)
     said = "".join(path.read_text() for path in Path("logs").iterdir())
     assert len(re.findall(r"\tcase \d+\n", said)) == 2000 * len(CHUNKS)
-    best = f"qbatch at the best of the chunk sizes {CHUNKS}, {CHUNKS[peers.index(min(peers))]}"
-    yield speedup("2,000 short commands, `--pack 250`", ours, best, min(peers), 2)
+    best = f"qbatch at its best of {len(CHUNKS)} chunk sizes"
+    what = ("An array to its end, `--pack 250`", "command", "2,000 short commands")
+    yield speedup(what, ours, best, min(peers), 2)

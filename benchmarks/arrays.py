@@ -14,6 +14,7 @@ from benchmarks.timing import (
     medians,
     peak_megabytes,
     speedup,
+    took,
 )
 from sgetools import Cell
 from sgetools.arrays import Commands, Executor, Run, submit_array
@@ -24,7 +25,7 @@ QBATCH = [os.path.join(os.path.dirname(SGETOOLS), "qbatch"), "-b", "sge"]
 
 def measure():
     with Sandbox.start(2) as sandbox:
-        for part in (start_a_row, a_million_rows, status, executor):
+        for part in (start_a_row, submit, status, executor):
             yield from inside(sandbox, part)
 
 
@@ -48,23 +49,25 @@ def task(script, numbers):
 
 def start_a_row():
     cell = prepare("start")
-    write_commands(75_000)
-    run = submit_array(cell, None, Commands("commands"), hold=True)
-    timed = submit_array(cell, None, Commands("commands"), hold=True, time="1h")
-    command(*QBATCH, "--dryrun", "-c", "1", "commands")()
-    ours, with_limit = (r.folder / "attempts/1/task.sh" for r in (run, timed))
-    theirs = ".qbatch/commands.array"
-    early, late = range(1, 22), range(74_980, 75_001)
-    calls = [task(script, rows) for rows in (early, late) for script in (ours, theirs)]
-    calls.append(task(with_limit, early))
-    first, peer_first, last, peer_last, limited = medians(*calls, rounds=21)
-    assert (run.status().succeeded, timed.status().succeeded) == (42, 21)
-    cell.delete([run, timed])
-    yield speedup("a task for one of the first rows of 75,000", first, "qbatch", peer_first, 10)
-    yield speedup("a task for one of the last", last, "qbatch", peer_last, 10)
-    yield speedup("a task with a time limit", limited, "qbatch", peer_first, 10)
-    slowest = max(first, last, limited)
-    yield Row("the slowest of those", duration(slowest), target="10 ms", met=slowest <= 0.01)
+    for count in (750, 7500, 75_000):
+        write_commands(count)
+        run = submit_array(cell, None, Commands("commands"), hold=True)
+        timed = submit_array(cell, None, Commands("commands"), hold=True, time="1h")
+        command(*QBATCH, "--dryrun", "-c", "1", "commands")()
+        ours, with_limit = (r.folder / "attempts/1/task.sh" for r in (run, timed))
+        theirs = ".qbatch/commands.array"
+        early, late = range(1, 22), range(count - 20, count + 1)
+        calls = [task(script, rows) for rows in (early, late) for script in (ours, theirs)]
+        calls.append(task(with_limit, early))
+        first, peer_first, last, peer_last, limited = medians(*calls, rounds=21)
+        assert (run.status().succeeded, timed.status().succeeded) == (42, 21)
+        cell.delete([run, timed])
+        # Our slowest of a first row, a last row and one with a time limit; the peer's fastest.
+        slowest, peer = max(first, last, limited), min(peer_first, peer_last)
+        row = speedup(("An array's task", "script", f"{count:,} rows"), slowest, "qbatch", peer)
+        if count == 75_000:
+            row.target, row.met = "10x and 10 ms", slowest <= min(0.01, peer / 10)
+        yield row
 
 
 def write_table(count):
@@ -73,8 +76,22 @@ def write_table(count):
         file.writelines(f"{n:07},data/run {n % 97}/{n}.fq,{n % 60}\n" for n in range(count))
 
 
-def a_million_rows():
-    cell = prepare("million")
+def submit():
+    cell = prepare("submit")
+    for count in (100, 10_000, 100_000):
+        write_commands(count)
+        by_command = ("array", "submit", "--hold", "--commands", "commands")
+        *times, peer = medians(
+            command(SGETOOLS, *by_command, stderr=subprocess.DEVNULL),
+            lambda: submit_array(cell, None, Commands("commands"), hold=True),
+            # Two commands to a task, since it cannot pass the cell's max_aj_tasks.
+            command(*QBATCH, "-c", "2", "--options=-h", "commands"),
+            rounds=5,
+        )
+        for interface, seconds in zip(("command", "import"), times):
+            what = ("`array submit`", interface, f"{count:,} commands")
+            yield speedup(what, seconds, "qbatch", peer)
+        cell.delete(cell.jobs())
     write_table(1_000_000)
     write_commands(1_000_000)
     inputs = {
@@ -87,18 +104,18 @@ def a_million_rows():
         (seconds,) = medians(ours, rounds=3)
         code = f"from sgetools.cli.main import root; root({arguments}, standalone_mode=False)"
         size = peak_megabytes(code)
-        figures = f"{duration(seconds)}, {size:.0f} MB"
+        what = ("`array submit`", "command", f"1,000,000 {name}")
         met = seconds < 5 and size < 100
-        yield Row(f"submitting a million {name}", figures, target="5 s, 100 MB", met=met)
+        yield Row(what, f"{duration(seconds)}, {size:.0f} MB", target="5 s, 100 MB", met=met)
     look = command(SGETOOLS, "array", "status", str(cell.jobs()[0].id))
-    yield Row("`status`, a million pending rows", duration(*medians(look, rounds=3)))
+    yield took(("`array status`", "command", "1,000,000 waiting rows"), *medians(look, rounds=3))
     cell.delete(cell.jobs())
 
 
 def status():
     """The journals are written here, since running the rows would take minutes."""
     cell = prepare("status")
-    for count in (100_000, 1_000_000):
+    for count in (1000, 100_000, 1_000_000):
         run = submit_array(cell, ["true"], count, hold=True)
         cell.delete([run])
         for host in range(200):
@@ -106,21 +123,20 @@ def status():
             lines = (f"S {row}\nE {row} {int(row % 100 == 0)} 4200 -\n" for row in rows)
             (run.folder / f"attempts/1/journal/node{host}").write_text("".join(lines))
         assert Run(run.folder).status().failed == count // 100
-        for form in ([], ["--json"], ["--csv"])[: 3 if count == 100_000 else 1]:
+        size, target = f"{count:,} finished rows", 1 if count == 100_000 else None
+        for form in ([], ["--json"], ["--csv"])[: 3 if target else 1]:
             (seconds,) = medians(command(SGETOOLS, "array", "status", run.folder, *form), rounds=3)
-            row = Row(
-                f"`{' '.join(['status', *form])}`, {count:,} finished rows", duration(seconds)
-            )
-            if count == 100_000:
-                row.target, row.met = "1 s", seconds < 1
-            yield row
+            feature = f"`{' '.join(['array status', *form])}`"
+            yield took((feature, "command", size), seconds, target)
+        (seconds,) = medians(lambda run=run: Run(run.folder).status(), rounds=3)
+        yield took(("`array status`", "import", size), seconds)
 
 
 def executor():
     prepare("executor")
     with Executor() as pool:
-        for count, chunksize in ((8, 1), (100_000, 12_500)):
+        for count, chunksize in ((8, 1), (10_000, 1250), (100_000, 12_500)):
             began = time.perf_counter()
             assert sum(pool.map(abs, range(count), chunksize=chunksize)) == sum(range(count))
-            what = f"`Executor.map`, {count:,} calls in 8 tasks"
-            yield Row(what, duration(time.perf_counter() - began))
+            what = ("`Executor.map`", "import", f"{count:,} calls in 8 tasks")
+            yield took(what, time.perf_counter() - began)

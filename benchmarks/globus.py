@@ -6,7 +6,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from benchmarks.timing import SGETOOLS, Row, command, duration, inside, medians, speedup
+from benchmarks.timing import SGETOOLS, Row, command, inside, medians, speedup, took
 from sgetools import Cell, gram
 from sgetools.sandbox import Sandbox
 
@@ -35,14 +35,13 @@ def measure():
 
 
 def render():
-    (seconds,) = medians(lambda: gram.render(ARRAY), rounds=2001)
-    yield Row("`gram.render()`, an array", duration(seconds), target="1 ms", met=seconds < 0.001)
-    for count in (1000, 10_000):
-        rsl = f"{ARRAY}(arguments={' '.join(f'case{n}.inp' for n in range(count))})"
-        (seconds,) = medians(lambda rsl=rsl: gram.render(rsl), rounds=11)
-        yield Row(f"`gram.render()`, {count:,} arguments", duration(seconds))
-    (seconds,) = medians(command(SGETOOLS, "globus", "render", ARRAY), rounds=11)
-    yield Row("`sgetools globus render`", duration(seconds))
+    for count, rounds, target in ((2, 2001, 0.001), (1000, 11, None), (10_000, 11, None)):
+        rsl = ARRAY.replace("-i", " ".join(f"c{n}.inp" for n in range(count - 1)))
+        what = f"{count:,} arguments"
+        (seconds,) = medians(lambda rsl=rsl: gram.render(rsl), rounds=rounds)
+        yield took(("`globus render`", "import", what), seconds, target)
+        (seconds,) = medians(command(SGETOOLS, "globus", "render", rsl), rounds=11)
+        yield took(("`globus render`", "command", what), seconds)
 
 
 class Driver:
@@ -109,10 +108,12 @@ def adapters():
     set_up(cell, work)
     ours, stock = Driver("grd", "ours"), Driver("sge", "stock")
     peer = "Globus's `sge` adapter"
-    mine, theirs = medians(ours.submit, stock.submit, rounds=JOBS)
-    yield speedup(f"grd, one of {JOBS:,} submits", mine, peer, theirs)
-    mine, theirs = medians(ours.poll_all, stock.poll_all, rounds=3)
-    yield speedup(f"grd, polling {JOBS:,} jobs", mine, peer, theirs, 2)
+    for count in (10, 100, JOBS):
+        mine, theirs = medians(ours.submit, stock.submit, rounds=count - len(ours.ids))
+        yield speedup(("grd, one submit", "Globus", f"{count:,} jobs"), mine, peer, theirs)
+        mine, theirs = medians(ours.poll_all, stock.poll_all, rounds=3)
+        what = ("grd, polling all", "Globus", f"{count:,} jobs")
+        yield speedup(what, mine, peer, theirs, 2 if count == JOBS else None)
 
     # As Globus does: five processes, and a poll of every job each interval.
     log, intervals = work / "calls", 3
@@ -128,8 +129,8 @@ def adapters():
     log.write_text("")
     stock.poll_all()
     cells = f"{mine:g}", f"{peer}: {log.stat().st_size:,}", ""
-    yield Row(f"grd, qstat calls per interval, {JOBS:,} jobs", *cells, "1", mine == 1)
+    yield Row(("grd, qstat calls per interval", "Globus", f"{JOBS:,} jobs"), *cells, "1", mine == 1)
 
     job = gram.JobManager().submit("&(executable=/bin/true)")
     (seconds,) = medians(command(SGETOOLS, "globus", "poll", job.id), rounds=11)
-    yield Row("`sgetools globus poll`", duration(seconds))
+    yield took(("`globus poll`", "command", f"{2 * JOBS:,} jobs in the cell"), seconds)

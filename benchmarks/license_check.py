@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks.timing import Row, command, duration, medians
+from benchmarks.timing import command, medians, took
 from sgetools.licenses import prepare_bootstrap
 from sgetools.sandbox import Sandbox
 
@@ -24,10 +24,7 @@ def measure():
             assert cell.submit(timer, stdout=output, stderr=output, **options).wait().succeeded
             seconds = float(output.read_text())  # Which fails if the check has complained.
             output.unlink()
-            row = Row(f"the licence check, {what}", duration(seconds))
-            if target:
-                row.target, row.met = duration(target), seconds <= target
-            yield row
+            yield took(("The licence check", "script", what), seconds, target)
 
 
 if __name__ == "__main__":

@@ -79,7 +79,9 @@ def race(way):
         took = time.monotonic() - began
     ran = sum("checked out" in path.read_text() for path in Path().glob("*.o[0-9]*"))
     assert ran == JOBS - lost
-    row = Row(f"jobs lost with {WAYS[way]}", f"{lost} of {JOBS}, in {duration(took)}")
+    row = Row(
+        (f"Jobs lost with {WAYS[way]}", "command", f"{JOBS} jobs"), f"{lost}, in {duration(took)}"
+    )
     if way == "all":
         row.target, row.met = "0", lost == 0
     yield row

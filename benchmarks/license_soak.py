@@ -39,5 +39,9 @@ def soak():
     shown = f"{late:.1f} MB in the last 1,000", f"in the second 1,000: {early:.1f} MB"
     met = late < min(80, early * 1.05)
     yield Row(
-        f"`license serve`, memory over {ROUNDS:,} rounds", *shown, "", "flat, under 80 MB", met
+        ("`license serve`, memory", "import", f"{ROUNDS:,} rounds"),
+        *shown,
+        "",
+        "flat, under 80 MB",
+        met,
     )

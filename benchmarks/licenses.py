@@ -75,12 +75,13 @@ def rounds():
     # An idle scheduler, so that it takes no core from either side.
     idle = {"schedule_interval": "1:0:0", "flush_submit_sec": 0}
     cell.config.change("scheduler", **idle)
-    submit(PENDING, "-h")
-    yield from timed(cell, f"{FEATURES} features, no job running")
+    for waiting, more in ((100, 100), (1000, 900), (PENDING, PENDING - 1000)):
+        submit(more, "-h")
+        yield from timed(cell, f"{FEATURES} features, {waiting:,} jobs waiting", waiting == PENDING)
 
     path, all_settings = settings_path(cell), settings_path(cell).read_text()
     path.write_text("[licenses.".join(all_settings.split("[licenses.")[:6]))
-    yield from timed(cell, "5 features, no job running")
+    yield from timed(cell, f"5 features, {PENDING:,} jobs waiting")
     path.write_text(all_settings)
 
     submit(RUNNING)
@@ -90,7 +91,8 @@ def rounds():
     write_answer("answer", cell.jobs(state="started", requests=True))
     assert sum(row["intern"] for row in read_status(cell).licenses.values()) == RUNNING
     cell.config.change("config", load_report_time="0:0:40")  # Grid Engine's default.
-    yield from timed(cell, f"{FEATURES} features, {RUNNING} jobs running")
+    case = f"{FEATURES} features, {PENDING:,} waiting, {RUNNING} running"
+    yield from timed(cell, case)
 
     Path("qlicserver.config").write_text(
         "".join(f'<resource name="f{n}" served="F{n}" type="job"/>' for n in range(FEATURES))
@@ -107,13 +109,13 @@ def rounds():
     }
     *times, bare = medians(*calls.values(), command(*BASELINE), rounds=3)
     for what, seconds in zip(calls, times):
-        yield share(f"{what}, {RUNNING} jobs running", seconds, bare)
+        yield share((what, "command", case), seconds, bare)
     peak = peak_megabytes("from benchmarks.licenses import busy_daemon; busy_daemon()")
-    what = "`license serve --listen` and a reader of its page, peak memory"
+    what = ("`license serve --listen` and a reader, peak memory", "import", case)
     yield Row(what, f"{peak:.0f} MB", target="80 MB", met=peak < 80)
 
 
-def timed(cell, case):
+def timed(cell, case, has_targets=True):
     daemon = LicenseDaemon(cell, interval=3600)  # So the waiting jobs are listed only once.
     while not (daemon.step() and any(row["waiting"] for row in daemon.status.licenses.values())):
         time.sleep(0.2)
@@ -122,9 +124,9 @@ def timed(cell, case):
     report = command(SGETOOLS, "license", "status", "--now")
     step, once, full, bare = medians(daemon.step, sync, report, command(*BASELINE), rounds=7)
     daemon.close()
-    yield share(f"a round of `license serve`, {case}", step, bare, 0.04)
-    yield share(f"`license sync`, {case}", once, bare, 0.08)
-    yield share(f"`license status --now`, {case}", full, bare, 1.15)
+    yield share(("A round of `license serve`", "import", case), step, bare, has_targets and 0.04)
+    yield share(("`license sync`", "command", case), once, bare, has_targets and 0.08)
+    yield share(("`license status --now`", "command", case), full, bare, has_targets and 1.15)
 
 
 def busy_daemon():

@@ -25,7 +25,7 @@ KINDS = (
 def measure():
     ours, stock = count_survivors("mpich-p4"), count_survivors("stock")
     for kind in ours:
-        what = f"Alive 10 s after {KILLS} qdels on three nodes: {kind}"
+        what = (f"Alive 10 s after qdel: {kind}", "script", f"{KILLS} jobs on 3 nodes")
         yield Row(
             what, str(ours[kind]), f"Debian's scripts: {stock[kind]}", "", "0", not ours[kind]
         )

@@ -31,9 +31,10 @@ def measure():
             return call
 
         ours = folder / "pe/startmpi.sh"
-        for slots, target in ((16, None), (4096, 100)):
+        for slots, target in ((16, None), (512, None), (4096, 100)):
             times = medians(start(ours, slots), start(stock, slots), rounds=3)
-            yield speedup(f"startmpi.sh, {slots:,} slots", times[0], "Debian's", times[1], target)
+            what = ("startmpi.sh", "script", f"{slots:,} slots")
+            yield speedup(what, times[0], "Debian's", times[1], target)
         small, large = medians(start(ours, 10_240), start(ours, 102_400), rounds=15)
         cells = duration(large), f"10,240 slots: {duration(small)}", f"{large / small:.1f}x as long"
-        yield Row("startmpi.sh, 102,400 slots", *cells, "10x", large <= 10 * small)
+        yield Row(("startmpi.sh", "script", "102,400 slots"), *cells, "10x", large <= 10 * small)

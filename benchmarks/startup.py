@@ -3,7 +3,7 @@
 import sys
 import time
 
-from benchmarks.timing import SGETOOLS, Row, command, duration, medians
+from benchmarks.timing import SGETOOLS, Row, command, duration, medians, took
 from sgetools.sandbox import Sandbox
 
 
@@ -11,13 +11,15 @@ def measure():
     calls = command(SGETOOLS, "--help"), command(sys.executable, "-c", "import click")
     ours, click = medians(*calls, rounds=40)
     baseline, ratio = f"`import click`: {duration(click)}", f"{ours / click:.2f}x as long"
-    yield Row("`sgetools --help`", duration(ours), baseline, ratio, "1.5x", ours <= 1.5 * click)
+    yield Row(
+        ("`--help`", "command", ""), duration(ours), baseline, ratio, "1.5x", ours <= 1.5 * click
+    )
 
-    for nodes, rounds in ((3, 10), (30, 2)):
+    for nodes, rounds in ((1, 2), (3, 10), (30, 2)):
         times = []
         for _ in range(rounds):
             began = time.perf_counter()
             with Sandbox.start(nodes):
                 times.append(time.perf_counter() - began)
-        what = f"Sandbox up, {nodes} nodes, slowest of {rounds}"
-        yield Row(what, duration(max(times)), target="5 s", met=max(times) <= 5)
+        what = ("Sandbox up", "import", f"{nodes} nodes, slowest of {rounds}")
+        yield took(what, max(times), 5)

@@ -5,9 +5,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from benchmarks.timing import SGETOOLS, Row, command, duration, inside, medians
+from benchmarks.timing import SGETOOLS, Row, command, duration, inside, medians, took
 from sgetools import Cell
-from sgetools.parallel import plan_install
+from sgetools.parallel import find_orphans, plan_install
 from sgetools.sandbox import Sandbox
 
 
@@ -23,14 +23,20 @@ def wrappers():
     assert Cell().submit(job, pe="mpich-p4", slots=400, stdout="times").wait().succeeded
     wrapped, bare, wrapped_alone, bare_alone = map(float, Path("times").read_text().split()[-4:])
     cells = duration(wrapped), f"bare `qrsh -inherit`: {duration(bare)}"
-    yield Row("A task through rsh, with its watchdog", *cells, f"{(wrapped - bare) * 1000:+.1f} ms")
+    yield Row(
+        ("A task through rsh, with its watchdog", "script", "1 task"),
+        *cells,
+        f"{(wrapped - bare) * 1000:+.1f} ms",
+    )
     added = wrapped_alone - bare_alone
     cells = (
         duration(wrapped_alone),
         f"that stand-in: {duration(bare_alone)}",
         f"{added * 1000:+.1f} ms",
     )
-    yield Row("The rsh wrapper, with `true` as qrsh", *cells, "5 ms", added <= 0.005)
+    yield Row(
+        ("The rsh wrapper, with `true` as qrsh", "script", "1 task"), *cells, "5 ms", added <= 0.005
+    )
 
 
 def in_job():
@@ -47,12 +53,11 @@ def in_job():
 
 def reap():
     started = []
-    for count, target in ((500, None), (5000, 1)):
+    for count, target in ((50, None), (500, None), (5000, 1)):
         started += [subprocess.Popen(["sleep", "600"]) for _ in range(count - len(started))]
-        (seconds,) = medians(command(SGETOOLS, "reap", stderr=subprocess.DEVNULL), rounds=5)
-        row = Row(f"`reap`, {count:,} processes", duration(seconds))
-        if target:
-            row.target, row.met = f"{target} s", seconds < target
-        yield row
+        by_command = command(SGETOOLS, "reap", stderr=subprocess.DEVNULL)
+        times = medians(by_command, lambda: find_orphans(Cell()), rounds=5)
+        for interface, seconds in zip(("command", "import"), times):
+            yield took(("`reap`", interface, f"{count:,} processes"), seconds, target)
     for process in started:
         process.kill()

@@ -48,6 +48,16 @@ def duration(seconds):
     return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.3g} ms"
 
 
+def took(what, seconds, at_most=None):
+    row = Row(what, duration(seconds))
+    if at_most:
+        row.target, row.met = (
+            f"{at_most:g} s" if at_most >= 1 else duration(at_most),
+            seconds <= at_most,
+        )
+    return row
+
+
 def speedup(what, ours, baseline, theirs, at_least=None):
     ratio = theirs / ours
     row = Row(what, duration(ours), f"{baseline}: {duration(theirs)}", f"{ratio:.2f}x as fast")
