@@ -51,10 +51,8 @@ def duration(seconds):
 def took(what, seconds, at_most=None):
     row = Row(what, duration(seconds))
     if at_most:
-        row.target, row.met = (
-            f"{at_most:g} s" if at_most >= 1 else duration(at_most),
-            seconds <= at_most,
-        )
+        row.target = f"{at_most:g} s" if at_most >= 1 else duration(at_most)
+        row.met = seconds <= at_most
     return row
 
 
