@@ -17,7 +17,7 @@ get_packages = $(if $(filter yes,$(SYSTEM_PACKAGES)),sh scripts/system-packages.
 AS_ABLE_USER = $$(unshare --user --map-root-user --net true 2>/dev/null || \
 	[ "$$(id -u)" = 0 ] || echo sudo env PYTHONDONTWRITEBYTECODE=1)
 
-.PHONY: demo test lint benchmark demo-packages test-packages
+.PHONY: demo test lint docs benchmark demo-packages test-packages
 .DEFAULT_GOAL := demo
 
 demo: $(VENV)/installed
@@ -32,6 +32,9 @@ lint: $(VENV)/installed-dev
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports" --no-cache --no-logo
 	shellcheck .ci/run scripts/*.sh templates/*.sh tests/*/*.sh
+
+docs: $(VENV)/installed-dev
+	"$(BIN)/python" scripts/reference.py
 
 benchmark: $(VENV)/installed-dev
 	@$(call get_packages,parallel)

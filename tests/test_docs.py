@@ -1,6 +1,7 @@
 """Runs each page's sh and python blocks, in order, on a cell of its own."""
 
 import re
+import runpy
 import sys
 
 import pytest
@@ -41,3 +42,13 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
             assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
+
+
+def test_the_reference_is_current():
+    for path, text in runpy.run_path(str(REPOSITORY / "scripts/reference.py"))["pages"]().items():
+        assert path.read_text() == text, "run: make docs"
+
+
+def test_the_readme_names_every_page():
+    readme = (REPOSITORY / "README.md").read_text()
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []

@@ -8,12 +8,14 @@ from collections.abc import Callable
 
 import click
 
+from sgetools.cli import spare_the_collector
 from sgetools.cli.failures import reported
 from sgetools.core.errors import InputError
 
 
 def run_drop_in(body: Callable[[dict[str, str], list[str]], int], flags: str, usage: str) -> None:
     """`body` gets the flags, by letter, and the other words, and returns the exit status."""
+    spare_the_collector()
     try:
         with reported():
             try:

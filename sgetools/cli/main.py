@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from sgetools import __version__
+from sgetools.cli import spare_the_collector
 
 # name: (module, what --help says of it)
 COMMANDS = {
@@ -75,4 +76,5 @@ def root(verbose: bool) -> None:
 
 
 def main() -> None:
+    spare_the_collector()
     root(prog_name="sgetools")
