@@ -23,8 +23,8 @@ TotalOf = Callable[[str], Optional[int]]
 
 UNSUITABLE = "no suitable queues"
 _PASSING = re.compile(r"offers only g[cl]:|temporarily|is disabled|is full|overloaded")
-_CEILINGS = {"mem_free": "mem_total", "swap_free": "swap_total", "virtual_free": "virtual_total"}
-_FIXED_LOAD_VALUES = {"arch", "num_proc", "m_core", "m_socket", "m_thread", *_CEILINGS.values()}
+CEILINGS = {"mem_free": "mem_total", "swap_free": "swap_total", "virtual_free": "virtual_total"}
+FIXED_LOAD_VALUES = {"arch", "num_proc", "m_core", "m_socket", "m_thread", *CEILINGS.values()}
 _REASONS_SHOWN = 6
 
 
@@ -62,7 +62,7 @@ def examine(runner: Runner, options: Sequence[str], folder: str, total_of: Total
     counts = config.complex_values()
     every_host = [config.get("host"), *config.all("host")]
     hosts = [split_assignments(host["load_values"]) for host in every_host]
-    loads = {*_CEILINGS, *(name for values in hosts for name in values)}
+    loads = {*CEILINGS, *(name for values in hosts for name in values)}
     slots = re.match(r"\d+", options[options.index("-pe") + 2]) if "-pe" in options else None
     moving, warnings, limits = set(), [], {}
     for spelling, value in requested(options).items():
@@ -73,7 +73,7 @@ def examine(runner: Runner, options: Sequence[str], folder: str, total_of: Total
             moving.add(spelling)
             times = int(slots[0]) if slots and row["consumable"].upper() == "YES" else 1
             warnings += _check_count(row.name, _amount(value) * times, counts[row.name], total_of)
-        elif row.name in loads - _FIXED_LOAD_VALUES:
+        elif row.name in loads - FIXED_LOAD_VALUES:
             moving.add(spelling)
             _check_ceiling(row.name, value, hosts)
         else:
@@ -81,7 +81,7 @@ def examine(runner: Runner, options: Sequence[str], folder: str, total_of: Total
     reasons = verify(runner, _without(options, moving), folder)
     # What is left may come from a default request or a complex's default value.
     unknown = set(re.findall(r"unknown resource \((\S+)\)", "\n".join(reasons)))
-    if not reasons or any(map(_PASSING.search, reasons)) or unknown & loads - _FIXED_LOAD_VALUES:
+    if not reasons or any(map(_PASSING.search, reasons)) or unknown & loads - FIXED_LOAD_VALUES:
         return warnings
     # An unreachable host keeps only its fixed load values: its load sensors may report the rest.
     is_any_silent = any("arch" in values and "load_avg" not in values for values in hosts)
@@ -131,7 +131,7 @@ def _check_count(name: str, wanted: int, count: str, total_of: TotalOf) -> list[
 
 
 def _check_ceiling(name: str, value: str, hosts: Sequence[Mapping[str, str]]) -> None:
-    totals = [host[_CEILINGS[name]] for host in hosts if _CEILINGS.get(name) in host]
+    totals = [host[CEILINGS[name]] for host in hosts if CEILINGS.get(name) in host]
     if totals and _amount(value) > (largest := max(map(_amount, totals))):
         reason = f"it needs {name}={value}; the largest host has {format_size(largest)}"
         raise ImpossibleRequestError([reason])
