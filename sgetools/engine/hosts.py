@@ -12,6 +12,8 @@ from sgetools.engine.xml import parse_xml
 if TYPE_CHECKING:
     from lxml.etree import _Element as Element
 
+_EXPLANATIONS = ("message", "load_alarm_reason", "suspend_alarm_reason")
+
 
 @dataclass(frozen=True)
 class QueueInstance:
@@ -25,6 +27,8 @@ class QueueInstance:
     used: int
     reserved: int
     resources: Mapping[str, str]
+    explanations: tuple[str, ...] = ()
+    """What `qstat -explain` says of an alarm or an error."""
 
     @property
     def name(self) -> str:
@@ -84,8 +88,31 @@ def parse_queue_instances(data: bytes) -> list[QueueInstance]:
         slots = (int(element.findtext(f"slots_{kind}") or 0) for kind in ("total", "used", "resv"))
         total, used, reserved = slots
         state, resources = element.findtext("state", ""), _named(element, "resource")
-        instances.append(QueueInstance(queue, host, state, total, used, reserved, resources))
+        texts = (child.text or "" for child in element.iterchildren(*_EXPLANATIONS))
+        said = tuple(line.strip() for text in texts for line in text.splitlines() if line.strip())
+        instances.append(QueueInstance(queue, host, state, total, used, reserved, resources, said))
     return instances
+
+
+def parse_remainders(qhost: bytes, qstat: bytes) -> dict[str, dict[str, str]]:
+    """What is left of each consumable and load value, from `qhost -F -xml` and `qstat -F -xml`.
+
+    The keys are `global`, hosts and queue instances. Each has only the values that are its own:
+    one that a smaller value at a wider level hides is not printed, and cannot matter.
+    """
+    left = {}
+    for host in parse_xml(qhost, "qhost").iter("host"):
+        name = host.get("name", "")
+        left[name] = _own(host, "resourcevalue", "dominance", "g" if name == "global" else "h")
+    for queue in parse_xml(qstat, "job_info").iter("Queue-List"):
+        left[queue.findtext("name", "")] = _own(queue, "resource", "type", "q")
+    return left
+
+
+def _own(parent: Element, tag: str, attribute: str, level: str) -> dict[str, str]:
+    sources = {level + source for source in "clL"}
+    own = (child for child in parent.iter(tag) if child.get(attribute) in sources)
+    return {child.get("name", ""): (child.text or "").strip() for child in own}
 
 
 def parse_cluster_queues(data: bytes) -> list[ClusterQueue]:

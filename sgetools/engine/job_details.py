@@ -47,6 +47,20 @@ class JobDetails:
     """How many of its tasks may run at once (-tc); 0 for any number."""
     tasks: tuple[TaskDetails, ...]
     scheduler_messages: tuple[str, ...]
+    group: str
+    queues: tuple[str, ...]
+    """The patterns of -q."""
+    master_queues: tuple[str, ...]
+    checkpoint: str | None
+    start_after: datetime | None
+    """The time of -a."""
+    predecessors: tuple[int, ...]
+    """The jobs of -hold_jid that have not ended."""
+    array_predecessors: tuple[int, ...]
+    """Likewise, of -hold_jid_ad."""
+    advance_reservation: int | None
+    reserves: bool
+    """Whether it has -R y."""
 
 
 def parse_job_details(data: bytes) -> list[JobDetails]:
@@ -82,7 +96,24 @@ def _job(job: Element, messages: tuple[str, ...]) -> JobDetails:
         concurrency=int(job.findtext("JB_ja_task_concurrency") or 0),
         tasks=tuple(_task(task) for task in job.xpath("JB_ja_tasks//JAT_task_number/..")),
         scheduler_messages=messages,
+        group=job.findtext("JB_group", ""),
+        queues=_texts(job, "JB_hard_queue_list | .//JRS_hard_queue_list", "QR_name"),
+        master_queues=_texts(job, "JB_master_hard_queue_list", "QR_name"),
+        checkpoint=job.findtext("JB_checkpoint_name"),
+        start_after=parse_time(job.findtext("JB_execution_time")),
+        predecessors=_job_numbers(job, "JB_jid_predecessor_list"),
+        array_predecessors=_job_numbers(job, "JB_ja_ad_predecessor_list"),
+        advance_reservation=int(job.findtext("JB_ar") or 0) or None,
+        reserves=job.findtext("JB_reserve") == "true",
     )
+
+
+def _texts(parent: Element, lists: str, tag: str) -> tuple[str, ...]:
+    return tuple(parent.xpath(f"({lists})//{tag}/text()", smart_strings=False))
+
+
+def _job_numbers(job: Element, lists: str) -> tuple[int, ...]:
+    return tuple(map(int, _texts(job, lists, "JRE_job_number")))
 
 
 def _task(task: Element) -> TaskDetails:
@@ -93,7 +124,7 @@ def _task(task: Element) -> TaskDetails:
         started=parse_time(task.findtext("JAT_start_time")),
         slots_by_queue={queue: int(slots or 0) for queue, slots in granted},
         usage={name: float(value or 0) for name, value in usage},
-        errors=tuple(task.xpath("JAT_message_list//QIM_message/text()", smart_strings=False)),
+        errors=_texts(task, "JAT_message_list", "QIM_message"),
     )
 
 

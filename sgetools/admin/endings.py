@@ -1,0 +1,201 @@
+"""Why a job is in error, or how it ended."""
+
+from __future__ import annotations
+
+import re
+import signal
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from sgetools.admin.amounts import amount, spelled
+from sgetools.admin.reasons import Reason, attempt, counted, listed, local_time
+from sgetools.admin.survey import Survey
+from sgetools.core.units import format_size
+from sgetools.engine.accounting import AccountingRecord
+from sgetools.engine.hosts import QueueInstance
+from sgetools.engine.job_details import JobDetails
+from sgetools.engine.messages import failure_cause, last_message, without_stamp
+from sgetools.engine.results import Outcome, TaskResult, judge
+
+_GROUPS_SHOWN = 10
+_REQUEUED = (24, 25)
+_ERROR_REMEDIES = {
+    "can't chdir": "Make that folder on the node, or choose another with qalter -wd. Then:",
+    "can't open output|can't stat.*std(out|err)_path": (
+        "Make its folder, writable by the job's owner, or choose another with qalter -o or -e. "
+        "Then:"
+    ),
+    "input file": "Provide that file, or choose another with qalter -i. Then:",
+    "unable to find shell": "Name a shell that the node has, with qalter -S. Then:",
+    "password entry": "An admin must make the user known on that node. Then:",
+    "status.* 100": "That status asks for this state: the job's output should say why. Then:",
+}
+_STATUS_HINTS = {
+    126: " To a shell, that means that a program could not be executed.",
+    127: " To a shell, that means that a command was not found.",
+}
+# The limits at which each signal is sent, in the order in which they are suspected.
+_LIMITS = {
+    "SIGKILL": ("h_rt", "h_cpu", "h_vmem"),
+    "SIGXCPU": ("s_cpu", "h_cpu", "s_vmem"),
+    "SIGUSR1": ("s_rt",),
+    "SIGXFSZ": ("h_fsize", "s_fsize"),
+}
+_LIMIT_WORDS = {"rt": "run time", "cpu": "CPU time", "vmem": "memory", "fsize": "file size"}
+_NEARLY = 0.9  # CPU time and memory are sampled, so a record can fall a little short.
+
+
+def error_reasons(job: JobDetails, task: int | None) -> Iterator[Reason]:
+    """For a job in state Eqw."""
+    tasks = defaultdict(list)
+    for each in job.tasks:
+        if each.errors and task in (None, each.number):
+            tasks[without_stamp(each.errors[-1])].append(each.number)
+    command = f"qmod -cj {job.id}{f'.{task}' if task else ''}"
+    for cause, numbers in list(tasks.items())[:_GROUPS_SHOWN]:
+        who = f"Task {listed(numbers)}" if job.array else "It"
+        remedies = (text for pattern, text in _ERROR_REMEDIES.items() if re.search(pattern, cause))
+        remedy = next(remedies, "Mend that. Then:")
+        yield Reason("error", f"{who} was put in error: {cause}", remedy, command)
+    if not tasks:
+        yield Reason("error", "Grid Engine recorded no cause.", "To try it again:", command)
+
+
+def requeue_reasons(survey: Survey, records: Sequence[AccountingRecord]) -> Iterator[Reason]:
+    if again := [record for record in records if record.failed in _REQUEUED]:
+        last = again[-1]
+        cause = failure_cause(survey.cell.common, last.job_id, last.task)
+        if last.exit_status == 99:
+            cause = "it exited with 99, which asks for that"
+        text = f"It was requeued {counted(len(again), 'time')}, last from {last.host}"
+        yield Reason("requeued", f"{text}{f': {cause}' if cause else ''}.")
+
+
+def ending_reasons(
+    survey: Survey, records: Sequence[AccountingRecord]
+) -> tuple[Outcome, list[Reason]]:
+    """For the records of a job, or of a task, that has left the queue."""
+    results = [judge(record) for record in {r.task: r for r in records}.values()]
+    failures = [result for result in results if result.outcome is not Outcome.SUCCEEDED]
+    groups: dict[object, list[AccountingRecord]] = defaultdict(list)
+    for result in failures or results:
+        assert result.record
+        groups[result.record.failed, result.record.exit_status].append(result.record)
+    reasons = []
+    for alike in list(groups.values())[:_GROUPS_SHOWN]:
+        kind, text, remedy = _Ending(survey, alike[0]).words()
+        who = f"Task {alike[0].task}" if alike[0].is_array_task else "It"
+        text = f"{who} {text}"
+        if alike[1:]:
+            others = listed(record.task for record in alike[1:])
+            text += f" {counted(len(alike) - 1, 'other task')} ended with that status: {others}."
+        reasons.append(Reason(kind, text, remedy))
+    if failures and (succeeded := len(results) - len(failures)):
+        reasons.append(Reason("succeeded", f"{counted(succeeded, 'task')} succeeded."))
+    return (failures or results)[0].outcome, [*reasons, *requeue_reasons(survey, records)]
+
+
+class _Ending:
+    def __init__(self, survey: Survey, record: AccountingRecord) -> None:
+        self._survey, self._record = survey, record
+        self._result: TaskResult = judge(record)
+
+    def words(self) -> tuple[str, str, str]:
+        """A kind, the rest of a sentence that begins with the job, and a remedy."""
+        record, result = self._record, self._result
+        when = f" at {local_time(record.ended)}" if record.ended else ""
+        where = f"on {record.host}{when}, after {spelled(record.wallclock, 'TIME')}"
+        if result.outcome is Outcome.SUCCEEDED:
+            return "succeeded", f"exited with status 0 {where}.", ""
+        if result.outcome is Outcome.DELETED:
+            return "deleted", f"{result.reason}.", ""
+        if record.failed and result.outcome is Outcome.FAILED:
+            cause = failure_cause(self._survey.cell.common, record.job_id, record.task)
+            text = f"{result.reason} on {record.host}{f' ({cause})' if cause else ''}."
+            return "failure", text, "Mend that, and submit it again."
+        name = _signal_name(record.exit_status)
+        if found := self._limit(name):
+            limit, value, used = found
+            return (
+                "limit",
+                f"was stopped at its {_LIMIT_WORDS[limit[2:]]} limit, {limit}={value}, {where}"
+                f"{used}.",
+                f"Submit it again with a larger -l {limit}, in a queue that allows it.",
+            )
+        if record.failed == 37:
+            return "limit", f"{result.reason} {where}; which of them cannot be told.", ""
+        if result.outcome is Outcome.FAILED:
+            hint = _STATUS_HINTS.get(record.exit_status, "")
+            hint = f" To a shell, that means that {name} ended a program." if name else hint
+            text = f"exited with status {record.exit_status} {where}.{hint}{self._memory_hint()}"
+            return "exit-status", text, "The job's own output should say more."
+        if name == "SIGKILL":
+            return (
+                "killed",
+                f"was killed by SIGKILL {where}, with no sign that it had reached a limit. That is "
+                "how qdel ends a job, but also the kernel when a node runs out of memory.",
+                f"If nobody deleted it, have an admin look at the kernel's log on {record.host}.",
+            )
+        text = f"was killed by {name or 'a signal'} {where}.{self._memory_hint()}"
+        return "signal", text, "The job's own output may say more."
+
+    def _limit(self, signal_name: str) -> tuple[str, str, str] | None:
+        """The limit that ended it, its value, and words on what was used."""
+        suspects = _LIMITS.get(signal_name, ())
+        logged = self._logged_limit() if suspects and self._record.failed else None
+        for name in [logged] if logged else suspects:
+            value = self._limits().get(name, "")
+            if logged or self._has_reached(name, value):
+                used = {
+                    "cpu": f", having used {self._record.cpu:.0f} s of CPU",
+                    "vmem": f", having used {format_size(self._record.maxvmem)}",
+                }
+                return name, value or "(not recorded)", used.get(name[2:], "")
+        return None
+
+    def _has_reached(self, name: str, value: str) -> bool:
+        record, most = self._record, amount(value)
+        if not most or most == float("inf"):
+            return False
+        if name.endswith("_rt"):
+            return record.wallclock >= most
+        # Only its limit sends SIGXFSZ. Anything may kill a job that is close to its memory limit.
+        if name.endswith("_vmem"):
+            is_enforced = record.failed == 37 or name == "s_vmem"
+            return is_enforced and record.maxvmem >= most * record.slots * _NEARLY
+        if name.endswith("_cpu"):
+            return record.cpu >= most * record.slots - min(0.1, most * (1 - _NEARLY))
+        return True
+
+    def _logged_limit(self) -> str | None:
+        """The execd names the limit, where its spool folder is shared."""
+        record, config = self._record, self._survey.cell.config
+        local: Mapping[str, str] = config.find("config", record.host) or {}
+        spool = local.get("execd_spool_dir") or self._survey.config["execd_spool_dir"]
+        folder = Path(spool, record.host.partition(".")[0])
+        for job in (f"{record.job_id}.{record.task or 1}", record.job_id):
+            said = last_message(folder, f"job {job} exceed") or ""
+            if found := re.search(r'(hard|soft) wallclock|"([hs]_(?:cpu|vmem))"', said):
+                return found[2] or f"{found[1][0]}_rt"
+        return None
+
+    def _memory_hint(self) -> str:
+        value = self._limits().get("h_vmem", "INFINITY")
+        if value.upper() == "INFINITY":
+            return ""
+        return f" It ran under h_vmem={value}, past which a program is refused memory."
+
+    def _limits(self) -> dict[str, str]:
+        """What it asked for, over what its queue has now."""
+        survey, record = self._survey, self._record
+        instance = QueueInstance(record.queue, record.host, "", 0, 0, 0, {})
+        names = (name for names in _LIMITS.values() for name in names)
+        limits = {name: value for name in names if (value := survey.setting(instance, name))}
+        with attempt("what it had asked for", survey.unchecked):
+            limits.update(survey.past_requests(record.job_id))
+        return limits
+
+
+def _signal_name(status: int) -> str:
+    return next((each.name for each in signal.Signals if each + 128 == status), "")

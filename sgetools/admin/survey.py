@@ -1,0 +1,195 @@
+"""What `why` and `doctor` know of a cell. Each part is read once, and only if it is needed."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from sgetools.admin.amounts import same_host
+from sgetools.admin.reasons import attempt
+from sgetools.engine.cell import Cell
+from sgetools.engine.field_values import PerHost, split_assignments, split_list
+from sgetools.engine.hosts import QueueInstance, parse_queue_instances, parse_remainders
+from sgetools.engine.job_rows import JobRow
+from sgetools.engine.patterns import matches
+from sgetools.engine.qconf_format import ConfigObject
+from sgetools.engine.qstat import qstat
+from sgetools.engine.quotas import Rule, index_uses, parse_rules, parse_uses
+from sgetools.engine.xml import parse_xml
+
+if TYPE_CHECKING:
+    from sgetools.licenses.rounds import Round
+    from sgetools.licenses.settings import LicenseSettings
+
+_PLACEMENT_KINDS = ("host", "queue", "complex", "hostgroup", "quota")
+
+
+class Survey:
+    def __init__(self, cell: Cell) -> None:
+        self.cell = cell
+        self.unchecked: list[str] = []
+        self._objects: dict[str, dict[str, ConfigObject]] = {}
+        self._settings: dict[tuple[str, str], PerHost] = {}
+        self._assignments: dict[str, dict[str, str]] = {}
+        self._past: dict[int, dict[str, str]] = {}
+        self._members: dict[str, set[str]] = {}
+        self._uses: dict[str, dict[tuple[str, ...], str]] = {}
+        self._remainders: dict[frozenset[str], dict[str, dict[str, str]]] = {}
+
+    def read_ahead(self) -> None:
+        """Ask at once for what every placement needs."""
+        with ThreadPoolExecutor(3) as pool:
+            list(pool.map(self.objects, _PLACEMENT_KINDS))
+
+    def objects(self, kind: str) -> dict[str, ConfigObject]:
+        if kind not in self._objects:
+            self._objects[kind] = {found.name: found for found in self.cell.config.all(kind)}
+        return self._objects[kind]
+
+    @cached_property
+    def config(self) -> ConfigObject:
+        return self.cell.config.get("config")
+
+    @property
+    def scheduler(self) -> ConfigObject:
+        return self.objects("scheduler")["global"]
+
+    @cached_property
+    def hosts(self) -> dict[str, ConfigObject]:
+        """With `global`."""
+        return {"global": self.cell.config.get("host"), **self.objects("host")}
+
+    @cached_property
+    def instances(self) -> list[QueueInstance]:
+        options = ("-f", "-explain", "aAcE", "-q", "*", "-s", "z")
+        return parse_queue_instances(qstat(self.cell.runner, *options))
+
+    @cached_property
+    def slots_by_host(self) -> Counter[str]:
+        slots: Counter[str] = Counter()
+        for instance in self.instances:
+            slots[instance.host] += instance.slots
+        return slots
+
+    @cached_property
+    def jobs(self) -> list[JobRow]:
+        """The waiting ones are in the order in which the scheduler takes them."""
+        return self.cell.jobs()
+
+    @cached_property
+    def started(self) -> list[JobRow]:
+        """With their requests."""
+        return self.cell.jobs(state="started", requests=True)
+
+    @cached_property
+    def quotas(self) -> list[list[Rule]]:
+        return [rules for quota in self.objects("quota").values() if (rules := parse_rules(quota))]
+
+    def quota_uses(self, owner: str) -> dict[tuple[str, ...], str]:
+        if owner not in self._uses:
+            self._uses[owner] = {}
+            with attempt("how much of each quota is used", self.unchecked):
+                uses = parse_uses(self.cell.runner.run("qquota", "-u", owner, "-xml").stdout)
+                self._uses[owner] = index_uses(uses, (r for rules in self.quotas for r in rules))
+        return self._uses[owner]
+
+    def remainders(self, names: Collection[str]) -> dict[str, dict[str, str]]:
+        """What is left of these resources: globally, by host and by queue instance."""
+        key, runner = frozenset(names), self.cell.runner
+        if key not in self._remainders:
+            wanted = ",".join(sorted(key))
+            self._remainders[key] = parse_remainders(
+                runner.run("qhost", "-F", wanted, "-xml").stdout,
+                qstat(runner, "-F", wanted, "-q", "*", "-s", "z"),
+            )
+        return self._remainders[key]
+
+    @cached_property
+    def license_settings(self) -> LicenseSettings:
+        from sgetools.licenses.settings import LicenseSettings, load_settings
+
+        with attempt("licences", self.unchecked):
+            return load_settings(self.cell)
+        return LicenseSettings()
+
+    @cached_property
+    def license_round(self) -> Round | None:
+        """None where this host cannot ask the servers."""
+        from sgetools.licenses.rounds import take_round
+
+        with attempt("the licence servers", self.unchecked):
+            taken = take_round(self.cell, self.license_settings)
+            faults = [f for s in taken.report.sections if s.is_local_fault for f in s.failures]
+            if not faults:
+                return taken
+            self.unchecked.append(f"the licence servers ({faults[0]})")
+        return None
+
+    def license_ceiling(self, name: str) -> str | None:
+        """The most that jobs can ever have of a licence; None unless its servers all answer."""
+        taken = self.license_round
+        if not taken or taken.report.failures or (count := taken.counts[name]).problem:
+            return None
+        return str(count.total if count.limit is None else count.limit)
+
+    def slots_in_pe(self, name: str) -> int:
+        listing = qstat(self.cell.runner, "-u", "*", "-s", "rs", "-r")
+        granted = parse_xml(listing, "job_info").iter("granted_pe")
+        return sum(int(pe.text or 0) for pe in granted if pe.get("name") == name)
+
+    def past_requests(self, job: int) -> dict[str, str]:
+        """What a job that has ended had asked for."""
+        if job not in self._past:
+            said = self.cell.runner.run("qacct", "-j", str(job)).said
+            lists = re.findall(r"(?m)^category\s.*?-l (\S+)", said)
+            self._past[job] = split_assignments(lists[-1]) if lists else {}
+        return self._past[job]
+
+    def setting(self, instance: QueueInstance, field: str) -> str:
+        """A queue's field on one host; empty if queues have no such field."""
+        key = instance.queue, field
+        if key not in self._settings:
+            queue: Mapping[str, str] = self.objects("queue").get(instance.queue, {})
+            self._settings[key] = PerHost.parse(queue.get(field, ""))
+        value = self._settings[key]
+        if instance.host in value.overrides:
+            return value.overrides[instance.host]
+        found = [text for name, text in value.overrides.items() if self.is_on(name, instance.host)]
+        return found[0] if found else value.default
+
+    def assignments(self, text: str) -> dict[str, str]:
+        if text not in self._assignments:
+            self._assignments[text] = split_assignments(text)
+        return self._assignments[text]
+
+    def is_on(self, pattern: str, host: str) -> bool:
+        """Whether a pattern for hosts, or for `@groups`, covers this host."""
+        if not pattern.startswith("@"):
+            return same_host(pattern, host)
+        if pattern not in self._members:
+            self._members[pattern] = hosts = set()
+            for name, group in self.objects("hostgroup").items():
+                if matches(pattern, name):
+                    for member in split_list(group["hostlist"]):
+                        if member.startswith("@"):
+                            self.is_on(member, host)
+                        hosts |= self._members.get(member, {member.lower()})
+        return host.lower() in self._members[pattern]
+
+    def is_named(self, pattern: str, instance: QueueInstance) -> bool:
+        """Whether a pattern such as -q takes covers this queue instance."""
+        queue, _, host = pattern.partition("@")
+        return matches(queue or "*", instance.queue) and self.is_on(host or "*", instance.host)
+
+    def is_listed(self, usersets: str, owner: str, group: str) -> bool:
+        """Whether a user is in any of the user sets of a field such as `user_lists`."""
+        names = split_list(usersets)
+        return any(
+            not {owner, f"@{group}"}.isdisjoint(split_list(userset["entries"]))
+            for name in names
+            if (userset := self.objects("userset").get(name))
+        )
