@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from sgetools.core.errors import InputError
@@ -12,6 +12,9 @@ from sgetools.core.units import parse_duration, parse_size
 from sgetools.engine.patterns import matches
 
 Complex = Mapping[str, str]
+
+ROUNDING = 1.0005
+"""By this much a size that qstat prints, to three decimals, may fall short."""
 
 _TEXT_TYPES = ("STRING", "CSTRING", "RESTRING", "HOST")
 _WORDS = {"true": 1.0, "false": 0.0, "infinity": math.inf}
@@ -47,6 +50,16 @@ def spelled(value: float, kind: str) -> str:
         power = min(int(math.log2(value)) // 10, 3)
         return f"{math.floor(value / 1024**power * 100) / 100:.10g}{' KMG'[power]}"
     return f"{value:.10g}" if kind == "DOUBLE" else str(int(value))
+
+
+def guess_type(values: Iterable[str]) -> str:
+    """A complex's type, from values as qstat prints them."""
+    for value in values:
+        if amount(value) is None:
+            return "STRING"
+        if value.lower() != "infinity":
+            return "TIME" if ":" in value else "MEMORY" if value[-1].isalpha() else "DOUBLE"
+    return "DOUBLE"
 
 
 def is_text(row: Complex) -> bool:

@@ -7,6 +7,7 @@ import re
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 
 from sgetools.admin.findings import Finding, warning
 from sgetools.admin.host_checks import on_this_host
@@ -16,6 +17,7 @@ from sgetools.admin.queue_states import state_kinds, state_reasons
 from sgetools.admin.reasons import counted, listed
 from sgetools.admin.survey import Survey
 from sgetools.admin.waiting import NO_SCHEDULER, scheduler_runs
+from sgetools.core.errors import NotAuthorizedError
 from sgetools.engine.field_values import split_list
 from sgetools.engine.hosts import QueueInstance
 from sgetools.engine.job_details import parse_job_details
@@ -23,11 +25,14 @@ from sgetools.engine.qstat import qstat
 from sgetools.licenses.status import read_status
 from sgetools.parallel.manifest import installed_in
 
+_CALLING_QRSH = ("mpich", "openmpi")
+"""The profiles whose launchers need no wrapper."""
 _FAULTS = ("unreachable", "queue-error", "ambiguous")
 _KINDS_OF_JOB_READ = 500
 _FINDINGS_ON_JOBS = 20
 _ROW = re.compile(r"<job_list.*?<JB_job_number>(\d+)<(.*?)</job_list>", re.DOTALL)
-_REQUEST = re.compile(r"<(?:JB_owner|JB_project|hard_req|master_hard|requested_pe|c\w*k\w*t)[^<]*")
+_REQUEST = re.compile(r"<(?:JB_owner|JB_project|hard_req|master_hard|requested_pe)[^<]*")
+_CHECKPOINT = re.compile(r"Checkpoint Env\.: +(\S+)")
 _PROFILES = {
     **dict.fromkeys(("sh", "bash", "dash", "ksh"), "/etc/profile"),
     **dict.fromkeys(("csh", "tcsh"), "/etc/csh.login"),
@@ -47,10 +52,8 @@ def check_queues(survey: Survey) -> Iterator[Finding]:
     for kind in _FAULTS:
         if found := [each for each in survey.instances if kind in state_kinds(each)]:
             yield from (Finding(**vars(each)) for each in state_reasons(survey, kind, found))
-    idle = (
-        host for name, host in survey.objects("host").items() if name not in survey.slots_by_host
-    )
-    if silent := listed(host.name for host in idle if "load_avg" not in host["load_values"]):
+    idle = (host for host in survey.cell.hosts() if not host.queues)
+    if silent := listed(host.name for host in idle if host.load is None):
         text = f"The qmaster hears nothing from {silent}, on which there is no queue."
         yield warning("unreachable", text, "Start sge_execd there, or remove it with qconf -de.")
     if not survey.instances:
@@ -83,6 +86,9 @@ def check_parallel(survey: Survey) -> Iterator[Finding]:
 
 
 def _hidden_wrapper(survey: Survey, name: str, instances: list[QueueInstance]) -> Iterator[Finding]:
+    ours = installed_in(survey.objects("pe")[name])
+    if ours and ours[1].profile in _CALLING_QRSH:
+        return
     shells = set()
     for instance in instances:
         local = survey.objects("config").get(instance.host)
@@ -95,8 +101,7 @@ def _hidden_wrapper(survey: Survey, name: str, instances: list[QueueInstance]) -
         f for f in files if any(map(_PATH_RESET.match, on_this_host(survey.cell, "cat", f)))
     }
     if hiding := sorted(shell for shell in shells if _PROFILES[shell] in resetting):
-        is_ours = installed_in(survey.objects("pe")[name])
-        line = '. "$TMPDIR/pe.env"' if is_ours else 'PATH="$TMPDIR:$PATH"'
+        line = '. "$TMPDIR/pe.env"' if ours else 'PATH="$TMPDIR:$PATH"'
         yield warning(
             "login-shell",
             f"Jobs start {' and '.join(hiding)} as a login shell, and {listed(sorted(resetting))} "
@@ -111,12 +116,15 @@ def check_licenses(survey: Survey) -> Iterator[Finding]:
     licenses = survey.license_settings.licenses
     if not licenses:
         return
-    status = read_status(survey.cell)
-    taken = None if status.from_daemon else survey.license_round
-    for problem in status.problems if status.from_daemon or taken else ():
+    status = None
+    with suppress(NotAuthorizedError):  # Without a daemon it needs qconf.
+        status = read_status(survey.cell)
+    status = status if status and status.from_daemon else None
+    taken = None if status else survey.license_round
+    for problem in status.problems if status else taken.problems if taken else ():
         remedy = "Mend that. To see what the servers say:"
         yield Finding("license", f"Licences: {problem}.", remedy, "sgetools license status")
-    if status.from_daemon:
+    if status:
         return
     serve = "Keep `sgetools license serve` running"
     if taken and taken.changes:
@@ -132,11 +140,21 @@ def check_licenses(survey: Survey) -> Iterator[Finding]:
         yield warning("license-daemon", text, f"{serve}.")
 
 
+def _checkpoints(survey: Survey) -> dict[str, str]:
+    """By waiting job, its -ckpt, which qstat's XML leaves out."""
+    if survey.has_config and not survey.objects("checkpoint"):
+        return {}
+    listing = survey.cell.runner.run("qstat", "-u", "*", "-s", "p", "-r").said
+    jobs = re.findall(r"(?m)^ *(\d+) .*((?:\n +[^\d ].*)*)", listing)
+    return {job: found[1] for job, rest in jobs if (found := _CHECKPOINT.search(rest))}
+
+
 def check_jobs(survey: Survey) -> Iterator[Finding]:
     listing = qstat(survey.cell.runner, "-u", "*", "-s", "p", "-r", "-ext").decode(errors="replace")
     alike, errors = defaultdict(list), []
+    checkpoints = _checkpoints(survey)
     for number, row in _ROW.findall(listing):
-        alike["".join(_REQUEST.findall(row))].append(number)
+        alike[checkpoints.get(number), "".join(_REQUEST.findall(row))].append(number)
         errors += [number] if re.search(r"<state>\w*E", row) else []
     if errors:
         text = f"In error, and staying so until someone acts: job {listed(errors)}."

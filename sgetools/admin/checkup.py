@@ -33,9 +33,10 @@ def doctor(cell: Cell | None = None) -> Checkup:
     findings: list[Finding] = []
     unchecked: list[str] = []
     try:
-        survey = Survey(cell or Cell())
+        cell = cell or Cell()
+        survey = Survey(cell)
         unchecked = survey.unchecked
-        survey.objects("queue")
+        cell.queues()  # Fails if the qmaster is out of reach.
         for what, check in _CHECKS.items():
             with attempt(what, unchecked):
                 findings.extend(check(survey))

@@ -77,6 +77,7 @@ def ending_reasons(
 ) -> tuple[Outcome, list[Reason]]:
     """For the records of a job, or of a task, that has left the queue."""
     results = [judge(record) for record in {r.task: r for r in records}.values()]
+    results.sort(key=lambda result: result.task or 0)
     failures = [result for result in results if result.outcome is not Outcome.SUCCEEDED]
     groups: dict[object, list[AccountingRecord]] = defaultdict(list)
     for result in failures or results:
@@ -151,6 +152,8 @@ class _Ending:
                     "cpu": f", having used {self._record.cpu:.0f} s of CPU",
                     "vmem": f", having used {format_size(self._record.maxvmem)}",
                 }
+                if name.endswith(("_rt", "_cpu")) and (seconds := amount(value)):
+                    value = spelled(seconds, "TIME")
                 return name, value or "(not recorded)", used.get(name[2:], "")
         return None
 
@@ -171,6 +174,8 @@ class _Ending:
     def _logged_limit(self) -> str | None:
         """The execd names the limit, where its spool folder is shared."""
         record, config = self._record, self._survey.cell.config
+        if not self._survey.has_config:
+            return None
         local: Mapping[str, str] = config.find("config", record.host) or {}
         spool = local.get("execd_spool_dir") or self._survey.config["execd_spool_dir"]
         folder = Path(spool, record.host.partition(".")[0])

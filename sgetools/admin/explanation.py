@@ -20,6 +20,7 @@ from sgetools.engine.job_details import JobDetails
 from sgetools.engine.job_rows import JobRow
 from sgetools.engine.qstat import job_details, list_jobs
 from sgetools.engine.request import HasId, job_id
+from sgetools.engine.results import is_last_attempt
 
 _SUSPENDING = ("queue-suspended", "subordinated", "calendar", "load")
 
@@ -47,7 +48,8 @@ def _listed(
 ) -> Explanation:
     waiting = [row for row in rows if row.is_pending]
     started = [row for row in rows if row.queue and not row.is_pending]
-    reasons, never = [], False
+    reasons: list[Reason] = []
+    never = False
     if any(row.is_error for row in rows):
         reasons += error_reasons(job, task)
     if waiting:
@@ -110,13 +112,18 @@ def _records(survey: Survey, number: int, task: int | None) -> list[AccountingRe
     if not os.access(path, os.R_OK):
         survey.unchecked.append(f"the accounting file ({path} cannot be read on this host)")
         return []
-    records = [record for record in survey.cell.accounting(number) if not record.pe_task]
-    latest = max((record.submitted for record in records if record.submitted), default=None)
-    return [
-        record
-        for record in records
-        if record.submitted in (latest, None) and task in (None, record.task)
-    ]
+    records: list[AccountingRecord] = []
+    ended: set[int | None] = set()
+    for record in survey.cell.accounting(number):
+        if record.pe_task:
+            continue
+        # Ids come round again. The time of submission cannot tell, as a requeue renews it.
+        if record.task in ended or (records and record.owner != records[-1].owner):
+            records, ended = [], set()
+        records.append(record)
+        if is_last_attempt(record):
+            ended.add(record.task)
+    return [record for record in records if task in (None, record.task)]
 
 
 def _gone(survey: Survey, number: int, task: int | None, job: JobDetails | None) -> Explanation:

@@ -35,7 +35,9 @@ class Checkup:
         warnings = len(self.findings) - len(self.problems)
         summary = f"{counted(len(self.problems), 'problem')}, {counted(warnings, 'warning')}."
         lines = [*map(str, self.findings), *unchecked_lines(self.unchecked)]
-        return "\n".join([*lines, summary if self.findings else "Nothing wrong was found."])
+        if not self.findings:
+            summary = f"Nothing wrong was found{' in the rest' if self.unchecked else ''}."
+        return "\n".join([*lines, summary])
 
 
 def warning(kind: str, text: str, remedy: str, command: str = "") -> Finding:

@@ -19,7 +19,6 @@ from sgetools.core.errors import CommandError
 from sgetools.core.process import run_process
 from sgetools.engine.cell import Cell
 from sgetools.engine.field_values import split_list
-from sgetools.engine.location import DEBIAN_DEFAULTS
 from sgetools.engine.messages import bootstrap
 
 _GIDS_LOOKED_UP = 1000
@@ -46,7 +45,7 @@ def check_environment(survey: Survey) -> Iterator[Finding]:
     ]
     if missing:
         yield warning("environment", f"Not on PATH: {', '.join(missing)}.", *remedy)
-    if not (cell.common / "bootstrap").exists() and not DEBIAN_DEFAULTS.exists():
+    if not (cell.common / "bootstrap").exists():
         text = f"{cell.common}/bootstrap is missing."
         yield Finding("environment", text, "Copy it from the qmaster's host, or share the folder.")
 
@@ -71,7 +70,7 @@ def check_aliases(survey: Survey) -> Iterator[Finding]:
     if twice := [name for name, found in firsts.items() if len(found) > 1]:
         text = f"{path} gives {listed(twice)} to more than one host."
         yield Finding("host-aliases", text, "Keep one line a host, and restart the qmaster.")
-    hosts = {name.lower() for name in survey.objects("host")}
+    hosts = {name.lower() for name in survey.host_names}
     if behind := [name for line in lines for name in line[1:] if name in hosts - {line[0]}]:
         yield Finding(
             "host-aliases",
@@ -84,7 +83,7 @@ def check_aliases(survey: Survey) -> Iterator[Finding]:
 def check_names(survey: Survey) -> Iterator[Finding]:
     cell = survey.cell
     master = (cell.common / "act_qmaster").read_text(errors="replace").strip()
-    hosts = list(dict.fromkeys([master, *survey.objects("host")]))
+    hosts = list(dict.fromkeys([master, *survey.host_names]))
     addresses = _addresses(cell, hosts)
     if unknown := [host for host in hosts if host not in addresses]:
         text = f"This host cannot resolve {listed(unknown)}."
@@ -132,7 +131,8 @@ def _addresses(cell: Cell, hosts: list[str]) -> dict[str, str]:
     # An address between the names marks where each answer ends, since a failure prints nothing.
     mark = "0.0.0.1"
     keys = [key for host in hosts for key in (host, mark)]
-    found, index = {}, 0
+    found: dict[str, str] = {}
+    index = 0
     for line in on_this_host(cell, "getent", "ahostsv4", "--", *keys):
         address, kind, *_ = line.split()
         if address != mark:
@@ -152,9 +152,10 @@ def _names(cell: Cell, addresses: Iterable[str]) -> dict[str, str]:
 
 def check_gid_ranges(survey: Survey) -> Iterator[Finding]:
     hosts_by_range = defaultdict(list)
+    default = survey.cell.config.get("config").get("gid_range", "")
     for host in survey.objects("host"):
         local: Mapping[str, str] = survey.objects("config").get(host, {})
-        hosts_by_range[local.get("gid_range") or survey.config.get("gid_range", "")].append(host)
+        hosts_by_range[local.get("gid_range") or default].append(host)
     ranges = {text: _gids(text) for text in hosts_by_range}
     groups = _groups(survey.cell, (span for spans in ranges.values() for span in spans))
     for text, hosts in hosts_by_range.items():

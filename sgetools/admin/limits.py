@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
 
-from sgetools.admin.amounts import Complex, amount, is_text, satisfies
+from sgetools.admin.amounts import ROUNDING, Complex, amount, is_text, satisfies
 from sgetools.admin.placement import Cause, Limit, Place, Placement
 from sgetools.admin.queue_states import state_kinds
+from sgetools.admin.sightings import sighted_placement
 from sgetools.admin.survey import Survey
 from sgetools.engine.feasibility import CEILINGS, FIXED_LOAD_VALUES
 from sgetools.engine.field_values import split_list
@@ -20,11 +20,12 @@ from sgetools.engine.patterns import matches
 from sgetools.engine.quotas import Rule
 
 _ANY = math.inf
-_ROUNDING = 1.0005  # Sizes that are left are printed to three decimals.
 
 
 def placements(survey: Survey, job: JobDetails, *, idle: bool = False) -> list[Placement]:
     """One for each PE that the job may use. With `idle`, what is in use now is not read."""
+    if not survey.has_config:
+        return [sighted_placement(survey, job)]
     if not job.pe:
         return [_Limits(survey, job, None, idle).placement()]
     pes = (pe for name, pe in survey.objects("pe").items() if matches(job.pe, name))
@@ -54,19 +55,12 @@ class _Limits:
         rule, slots = self._pe["allocation_rule"], self._job.slots[0]
         if rule.isdigit():
             slots += -slots % int(rule)
-        return Placement(places, slots, rule, self._pe["pe_name"])
+        return Placement(places, slots, rule, self._pe["pe_name"], slots <= self._job.slots[1])
 
     @cached_property
     def _left(self) -> Mapping[str, Mapping[str, str]]:
         names = self._complexes.keys() & {*self._asked, *self._exclusive}
         return {} if self._idle else self._survey.remainders(names)
-
-    @cached_property
-    def _busy(self) -> Counter[str]:
-        busy: Counter[str] = Counter()
-        for instance in self._survey.instances:
-            busy.update(dict.fromkeys(("global", instance.host, instance.name), instance.used))
-        return busy
 
     def _at(self, instance: QueueInstance) -> Iterator[Limit]:
         setting = partial(self._survey.setting, instance)
@@ -125,7 +119,7 @@ class _Limits:
         name, slots = pe["pe_name"], int(pe["slots"])
         yield from self._access(f"the PE {name}", lambda field: pe.get(field, ""))
         used = 0
-        if not self._idle and slots < self._busy["global"] + self._job.slots[0]:
+        if not self._idle and slots < self._survey.busy["global"] + self._job.slots[0]:
             used = self._survey.slots_in_pe(name)
         left = max(0, slots - used)
         yield Limit(Cause("pe-slots", name), "global", slots, left, str(slots), str(left))
@@ -168,7 +162,7 @@ class _Limits:
         for name in self._exclusive:
             if amount(fixed.get(name, "0")):
                 is_wanted = amount(self._asked.get(name, "0"))
-                if self._busy[scope] and (is_wanted or amount(left.get(name, "1")) == 0):
+                if self._survey.busy[scope] and (is_wanted or amount(left.get(name, "1")) == 0):
                     yield Limit(Cause("exclusive", name), scope, _ANY)
         for name, asked in self._asked.items():
             row = self._complexes.get(name)
@@ -198,7 +192,7 @@ class _Limits:
             count = max(0, math.floor(there * margin / each + 1e-9))
             return count if row["consumable"] == "YES" or not count else _ANY
 
-        ever, now = slots(total), slots(left, _ROUNDING if left[-1:].isalpha() else 1)
+        ever, now = slots(total), slots(left, ROUNDING if left[-1:].isalpha() else 1)
         is_license = cause.kind == "resource" and scope == "global"
         if is_license and name in self._survey.license_settings.licenses:
             # Its count follows the licence servers, so only their total can rule a job out.
@@ -235,7 +229,7 @@ class _Limits:
             elif (most := amount(total)) is not None:
                 uses = {} if self._idle else self._survey.quota_uses(self._job.owner)
                 used = uses.get((rule.name, name, *members), "0")
-                left = str(most * (_ROUNDING if used[-1].isalpha() else 1) - (amount(used) or 0))
+                left = str(most * (ROUNDING if used[-1].isalpha() else 1) - (amount(used) or 0))
                 limit = self._consumed(cause, scope, row, total, left)
                 yield limit._replace(total=f"{name}={total}", left=f"{name}={used}")
 

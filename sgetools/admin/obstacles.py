@@ -69,6 +69,9 @@ class _Wording:
         self._survey, self._job, self._placement, self._lasting = survey, job, placement, lasting
 
     def reasons(self) -> Iterator[Reason]:
+        if not self._placement.is_divisible:
+            yield self._indivisible()
+            return
         sizes: tuple[Size, Size] = (ever, _unbounded) if self._lasting else (now, ever)
         blamed = self._placement.blame(*sizes)
         if not blamed or (self._lasting and self._placement.pe and self._placement.most(ever)):
@@ -90,15 +93,24 @@ class _Wording:
             if all(limit.cause != Cause("queue-request") for limit in place.limits)
         }
 
+    def _indivisible(self) -> Reason:
+        placement, asked = self._placement, self._job.slots[0]
+        step = int(placement.rule)
+        text = (
+            f"The PE {placement.pe} gives exactly {step} slots a host, and the job's {asked} is no "
+            f"multiple of {step}."
+        )
+        command = self._qalter("-pe", str(placement.pe), str(asked // step * step or step))
+        return Reason("allocation", text, "Ask for a multiple:", command)
+
     def _shape(self) -> Reason:
         placement, rule = self._placement, self._placement.rule
         how = f"in steps of {rule} a host" if placement.per_host else "over all hosts"
         how = "on one host" if rule == ONE_HOST else how
         most = int(placement.most(ever))
-        text = (
-            f"It needs {counted(placement.slots, 'slot')} {how} (the PE {placement.pe} has the "
-            f"allocation rule {rule}), and can get at most {most}."
-        )
+        if rule:
+            how += f" (the PE {placement.pe} has the allocation rule {rule})"
+        text = f"It needs {counted(placement.slots, 'slot')} {how}, and can get at most {most}."
         command = self._qalter("-pe", str(placement.pe), str(most)) if most else ""
         return Reason("allocation", text, "Ask for fewer:" if most else "", command)
 
@@ -107,7 +119,9 @@ class _Wording:
             text = f"There are too few slots: {self._by_value(bites)}."
             return text, "Ask for another queue or PE, or have an admin add slots."
         scopes = {limit.scope: limit for _, limit in bites}
-        free = (f"{scope} ({each.left} of {each.total} free)" for scope, each in scopes.items())
+        free = (
+            f"{scope} ({_plain(x.left, 'INT')} of {x.total} free)" for scope, x in scopes.items()
+        )
         hosts = {instance.host for instance, _ in bites}
         owners = Counter(r.owner for r in self._survey.jobs if r.host in hosts).most_common()
         running = listed(f"{owner} ({count:,})" for owner, count in owners)
@@ -119,7 +133,7 @@ class _Wording:
         return text + (f" Jobs there: {running}." if running else ""), "It waits until jobs end."
 
     def _resource(self, name: str, bites: Bites) -> tuple[str, ...]:
-        row = self._survey.objects("complex")[name]
+        row = self._survey.complex(name)
         asks = self._asks(name)
         if not self._lasting:
             left = self._by_value(bites, "left", row["type"])
@@ -219,6 +233,9 @@ class _Wording:
 
     def _access(self, subject: str, bites: Bites) -> tuple[str, ...]:
         owner = self._job.owner
+        if not self._survey.has_config:
+            where = self._where(instance for instance, _ in bites)
+            return f"Access lists keep {owner} out of {where}.", "Have an admin admit you."
         text = f"Access lists keep {owner} out: {self._by_value(bites)}."
         field, _, names = bites[0][1].total.partition(" ")
         if field == "user_lists":
@@ -247,7 +264,7 @@ class _Wording:
 
     def _forced(self, name: str, bites: Bites) -> tuple[str, ...]:
         where = self._where(limit.scope for _, limit in bites)
-        is_counted = self._survey.objects("complex")[name]["type"] == "INT"
+        is_counted = self._survey.complex(name)["type"] == "INT"
         value = "1" if is_counted else bites[0][1].total
         command = self._requesting({**self._job.requests, name: value})
         return f"Only jobs that ask for {name} may run on {where}.", "Ask for it:", command
@@ -262,10 +279,12 @@ class _Wording:
         return text, "It waits until those jobs end."
 
     def _asks(self, name: str) -> str:
-        row, slots = self._survey.objects("complex")[name], self._placement.slots
+        row, slots = self._survey.complex(name), self._placement.slots
         each = f" for each of {slots} slots" if slots > 1 and row["consumable"] == "YES" else ""
         if name in self._job.requests:
-            return f"It asks for {name}={self._job.requests[name]}{each}"
+            return (
+                f"It asks for {name}={_plain(self._job.requests[name], row['type'], 'TIME')}{each}"
+            )
         return f"It gets the default {name}={row['default']}{each}"
 
     def _holders(self, name: str, bites: Bites) -> str:
@@ -281,7 +300,7 @@ class _Wording:
 
     def _lower(self, name: str, bites: Bites) -> str:
         """The qalter to the nearest value under which this resource no longer keeps it out."""
-        row = self._survey.objects("complex")[name]
+        row = self._survey.complex(name)
         values = list(dict.fromkeys(limit.total for _, limit in bites if limit.total))
         if not is_text(row):
             shares = {1, self._placement.per_host or 1, self._placement.slots}
@@ -337,8 +356,9 @@ class _Wording:
         return listed("the cell" if name == "global" else name for name in short)
 
 
-def _plain(value: str, kind: str) -> str:
-    number = amount(value) if kind in ("INT", "DOUBLE", "MEMORY") else None
+def _plain(value: str, kind: str, *only: str) -> str:
+    """Without the padding and decimals that Grid Engine adds."""
+    number = amount(value) if kind in (only or ("INT", "DOUBLE", "MEMORY", "TIME")) else None
     return value if number is None else spelled(max(0, number), kind)
 
 

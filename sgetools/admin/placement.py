@@ -54,7 +54,10 @@ class Placement:
     places: Sequence[Place]
     slots: int = 1
     rule: str = ONE_HOST
+    """The PE's allocation rule; empty where it is not known."""
     pe: str | None = None
+    is_divisible: bool = True
+    """Whether some number of slots that the job accepts is a multiple of `per_host`."""
 
     @property
     def per_host(self) -> int | None:
@@ -62,7 +65,7 @@ class Placement:
         return int(self.rule) if self.rule.isdigit() else None
 
     def fits(self, size: Size) -> bool:
-        return self.most(size, self.slots) >= self.slots
+        return self.is_divisible and self.most(size, self.slots) >= self.slots
 
     def most(self, size: Size, enough: float = math.inf) -> float:
         """The slots that the job could have, or at least `enough` of them."""

@@ -80,8 +80,13 @@ def _error(survey: Survey, instances: Instances) -> tuple[str, ...]:
 
 def _calendar(survey: Survey, instances: Instances) -> tuple[str, ...]:
     names = list(dict.fromkeys(survey.setting(each, "calendar") for each in instances))
-    found = (survey.objects("calendar").get(name) for name in names)
-    times = (f"{c.name} (year {c['year']}, week {c['week']})" for c in found if c)
+    known = survey.objects("calendar") if survey.has_config else {}
+    times = (
+        f"{name} (year {known[name]['year']}, week {known[name]['week']})"
+        if name in known
+        else name
+        for name in names
+    )
     return (
         f"Closed for now by the calendar {listed(times)}: {_names(instances)}.",
         "It waits until the calendar opens the queue.",

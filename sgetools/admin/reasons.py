@@ -73,8 +73,8 @@ def attempt(what: str, unchecked: list[str]) -> Iterator[None]:
     except QmasterUnreachableError:
         raise
     except (SgeToolsError, OSError) as error:
-        said = getattr(error, "output", "") or str(error)
-        unchecked.append(f"{what} ({' '.join(said.split())})")
+        cause, *_ = (getattr(error, "output", "") or str(error)).split("\n")
+        unchecked.append(f"{what} ({cause})")
 
 
 def printable(text: str) -> str:

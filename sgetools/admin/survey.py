@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -9,11 +10,17 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from sgetools.admin.amounts import same_host
+from sgetools.admin.amounts import Complex, amount, guess_type, same_host
 from sgetools.admin.reasons import attempt
 from sgetools.engine.cell import Cell
 from sgetools.engine.field_values import PerHost, split_assignments, split_list
-from sgetools.engine.hosts import QueueInstance, parse_queue_instances, parse_remainders
+from sgetools.engine.hosts import (
+    Offer,
+    QueueInstance,
+    parse_host_offers,
+    parse_queue_instances,
+    parse_queue_offers,
+)
 from sgetools.engine.job_rows import JobRow
 from sgetools.engine.patterns import matches
 from sgetools.engine.qconf_format import ConfigObject
@@ -25,7 +32,9 @@ if TYPE_CHECKING:
     from sgetools.licenses.rounds import Round
     from sgetools.licenses.settings import LicenseSettings
 
-_PLACEMENT_KINDS = ("host", "queue", "complex", "hostgroup", "quota")
+_NONE_SELECTED = r"no queues remaining|no such parallel environment"
+_PLACEMENT_KINDS = ("host", "queue", "complex", "hostgroup", "quota", "scheduler")
+_WITHOUT_CONFIG = "the cell's configuration, so only what qstat shows was taken into account"
 
 
 class Survey:
@@ -35,15 +44,18 @@ class Survey:
         self._objects: dict[str, dict[str, ConfigObject]] = {}
         self._settings: dict[tuple[str, str], PerHost] = {}
         self._assignments: dict[str, dict[str, str]] = {}
+        self._selected: dict[tuple[str, str], set[str]] = {}
         self._past: dict[int, dict[str, str]] = {}
         self._members: dict[str, set[str]] = {}
         self._uses: dict[str, dict[tuple[str, ...], str]] = {}
         self._remainders: dict[frozenset[str], dict[str, dict[str, str]]] = {}
 
-    def read_ahead(self) -> None:
-        """Ask at once for what every placement needs."""
-        with ThreadPoolExecutor(3) as pool:
-            list(pool.map(self.objects, _PLACEMENT_KINDS))
+    @cached_property
+    def has_config(self) -> bool:
+        """Whether qconf answers. Son of Grid Engine's does so only on an admin host."""
+        with attempt(_WITHOUT_CONFIG, self.unchecked), ThreadPoolExecutor(3) as pool:
+            return bool(list(pool.map(self.objects, _PLACEMENT_KINDS)))
+        return False
 
     def objects(self, kind: str) -> dict[str, ConfigObject]:
         if kind not in self._objects:
@@ -51,12 +63,13 @@ class Survey:
         return self._objects[kind]
 
     @cached_property
-    def config(self) -> ConfigObject:
-        return self.cell.config.get("config")
+    def config(self) -> Mapping[str, str]:
+        """The global configuration; empty where it cannot be read."""
+        return self.cell.config.get("config") if self.has_config else {}
 
     @property
-    def scheduler(self) -> ConfigObject:
-        return self.objects("scheduler")["global"]
+    def scheduler(self) -> Mapping[str, str]:
+        return self.objects("scheduler")["global"] if self.has_config else {}
 
     @cached_property
     def hosts(self) -> dict[str, ConfigObject]:
@@ -67,6 +80,42 @@ class Survey:
     def instances(self) -> list[QueueInstance]:
         options = ("-f", "-explain", "aAcE", "-q", "*", "-s", "z")
         return parse_queue_instances(qstat(self.cell.runner, *options))
+
+    @cached_property
+    def offers(self) -> dict[str, dict[str, Offer]]:
+        """Every resource, by queue instance."""
+        return parse_queue_offers(qstat(self.cell.runner, "-F", "-q", "*", "-s", "z"))
+
+    def select(self, option: str, value: str) -> set[str]:
+        """The queue instances that qselect lets through. It ignores what is in use."""
+        if (option, value) not in self._selected:
+            done = self.cell.runner.run("qselect", option, value, check=False)
+            if done.status and done.said and not re.search(_NONE_SELECTED, done.said):
+                raise self.cell.runner.failure(["qselect", option, value], done)
+            self._selected[option, value] = set() if done.status else set(done.said.split())
+        return self._selected[option, value]
+
+    def complex(self, name: str) -> Complex:
+        """Its row or, without the configuration, what its values suggest."""
+        if self.has_config:
+            return self.objects("complex")[name]
+        offers = [offers[name] for offers in self.offers.values() if name in offers]
+        is_counted = any(offer.source.endswith("c") for offer in offers)
+        kind = guess_type(offer.value for offer in offers)
+        return {"type": kind, "consumable": "JOB" if is_counted else "NO"}
+
+    @cached_property
+    def host_names(self) -> list[str]:
+        """From qhost, since qconf fails on a name that does not resolve."""
+        return [host.name for host in self.cell.hosts()]
+
+    @cached_property
+    def busy(self) -> Counter[str]:
+        """The slots in use: globally, by host and by queue instance."""
+        busy: Counter[str] = Counter()
+        for instance in self.instances:
+            busy.update(dict.fromkeys(("global", instance.host, instance.name), instance.used))
+        return busy
 
     @cached_property
     def slots_by_host(self) -> Counter[str]:
@@ -102,10 +151,18 @@ class Survey:
         key, runner = frozenset(names), self.cell.runner
         if key not in self._remainders:
             wanted = ",".join(sorted(key))
-            self._remainders[key] = parse_remainders(
-                runner.run("qhost", "-F", wanted, "-xml").stdout,
-                qstat(runner, "-F", wanted, "-q", "*", "-s", "z"),
-            )
+            hosts = parse_host_offers(runner.run("qhost", "-F", wanted, "-xml").stdout)
+            queues = parse_queue_offers(qstat(runner, "-F", wanted, "-q", "*", "-s", "z"))
+            levels = {**dict.fromkeys(hosts, "h"), **dict.fromkeys(queues, "q"), "global": "g"}
+            # A value that a tighter one hides is not printed, and cannot matter.
+            self._remainders[key] = {
+                place: {
+                    name: offer.value
+                    for name, offer in offers.items()
+                    if offer.source in (levels[place] + "c", levels[place] + "l")
+                }
+                for place, offers in {**hosts, **queues}.items()
+            }
         return self._remainders[key]
 
     @cached_property
@@ -119,15 +176,33 @@ class Survey:
     @cached_property
     def license_round(self) -> Round | None:
         """None where this host cannot ask the servers."""
-        from sgetools.licenses.rounds import take_round
-
         with attempt("the licence servers", self.unchecked):
-            taken = take_round(self.cell, self.license_settings)
+            taken = self._take_round()
             faults = [f for s in taken.report.sections if s.is_local_fault for f in s.failures]
             if not faults:
                 return taken
             self.unchecked.append(f"the licence servers ({faults[0]})")
         return None
+
+    def _take_round(self) -> Round:
+        from sgetools.licenses.jobs import read_jobs
+        from sgetools.licenses.rounds import Round, take_round
+        from sgetools.licenses.servers import Poller
+
+        cell, settings = self.cell, self.license_settings
+        if self.has_config:
+            return take_round(cell, settings)
+        with Poller(settings, cell.runner.environ) as poller:
+            report, time = poller.read()
+        taken = Round(cell, settings, time, report, read_jobs(cell.runner, "rs")[0], {})
+        # A capacity is what is left, and what jobs hold.
+        left = parse_host_offers(cell.runner.run("qhost", "-F", "-xml").stdout)["global"]
+        values = {
+            name: str(round(amount(left[name].value) or 0) + count.intern)
+            for name, count in taken.counts.items()
+            if name in left
+        }
+        return dataclasses.replace(taken, values=values)
 
     def license_ceiling(self, name: str) -> str | None:
         """The most that jobs can ever have of a licence; None unless its servers all answer."""
@@ -151,6 +226,9 @@ class Survey:
 
     def setting(self, instance: QueueInstance, field: str) -> str:
         """A queue's field on one host; empty if queues have no such field."""
+        if not self.has_config:
+            offer = self.offers.get(instance.name, {}).get(field)
+            return offer.value if offer and offer.source == "qf" else ""
         key = instance.queue, field
         if key not in self._settings:
             queue: Mapping[str, str] = self.objects("queue").get(instance.queue, {})

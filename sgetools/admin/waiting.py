@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
+from sgetools.admin.dry_run import interpret, lasting_objections, objections
 from sgetools.admin.holds import count_reasons, hold_reasons, time_reasons
 from sgetools.admin.obstacles import Obstacles, find_obstacles
 from sgetools.admin.reasons import Reason, attempt, counted, listed
 from sgetools.admin.survey import Survey
-from sgetools.engine.feasibility import UNSUITABLE
 from sgetools.engine.job_details import JobDetails, parse_job_details
 from sgetools.engine.job_rows import JobRow
 from sgetools.engine.qstat import qstat
@@ -24,50 +23,40 @@ def waiting_reasons(
     """For a job's waiting rows: the reasons, and whether it can never start."""
     is_held = all(row.is_held for row in rows)
     reasons = [*hold_reasons(survey, job, task)] if any(row.is_held for row in rows) else []
-    gates = list(time_reasons(survey, job))
+    gates = [*time_reasons(survey, job), *(() if is_held else count_reasons(survey, job))]
     obstacles = Obstacles()
-    with attempt("whether a queue can take it", survey.unchecked):
-        gates += [] if is_held else count_reasons(survey, job)
-        if not job.advance_reservation:  # That has set its own resources aside.
-            survey.read_ahead()
+    if not job.advance_reservation:  # That has set its own resources aside.
+        with attempt("whether a queue can take it", survey.unchecked):
             obstacles = find_obstacles(survey, job, lasting_only=is_held or bool(gates))
-    if obstacles.lasting and not is_held and _dry_run(survey, job) == []:
-        obstacles = Obstacles()  # The cell has just changed, or this release has other rules.
+        obstacles = obstacles if is_held else _held_against_dry_run(survey, job, obstacles)
     reasons += [*gates, *obstacles.reasons]
     if not (is_held or gates or obstacles.reasons):
         reasons += _with_room(survey, job)
-    elif not obstacles.lasting and obstacles.reasons and (ahead := _ahead(survey, job)):
+    elif obstacles.reasons and not obstacles.lasting and (ahead := _ahead(survey, job)):
         reasons.append(_priority(ahead))
     if not reasons:
         reasons.append(Reason("unknown", "It was held a moment ago, and is no longer."))
     return reasons, obstacles.never
 
 
-def _dry_run(survey: Survey, job: JobDetails) -> list[str] | None:
-    """Grid Engine's objections to starting the job now. None if it will not say.
-
-    `qalter -w` changes nothing, but answers only the job's owner and managers.
-    """
-    said = survey.cell.runner.run("qalter", "-w", "p", str(job.id), check=False).said
-    if "verification: found" in said:
-        return []
-    if UNSUITABLE not in said:
-        return None
-    lines = re.sub(r"(?m)^Job \d+ (\(.*?\) )?", "", said).splitlines()
-    return [line for line in lines if UNSUITABLE not in line] or [UNSUITABLE]
+def _held_against_dry_run(survey: Survey, job: JobDetails, found: Obstacles) -> Obstacles:
+    if found.lasting:
+        # If it finds room, the cell has just changed or this release has other rules.
+        return Obstacles() if objections(survey, job) == [] else found
+    if not survey.has_config and (lines := lasting_objections(survey, job)):
+        return Obstacles([interpret(survey, job, lines)], lasting=True, never=True)
+    return found
 
 
 def _with_room(survey: Survey, job: JobDetails) -> Iterator[Reason]:
     """For a job in whose way we found nothing."""
-    if not scheduler_runs(survey):
+    if survey.has_config and not scheduler_runs(survey):
         yield NO_SCHEDULER
         return
-    objections = _dry_run(survey, job)
-    if objections:
-        text = f"The cause is not one that sgetools knows. Grid Engine says: {listed(objections, '; ')}."
-        yield Reason("unknown", text)
+    if lines := objections(survey, job):
+        yield interpret(survey, job, lines)
         return
-    if objections is None:
+    if lines is None:
         survey.unchecked.append(
             f"Grid Engine's own dry run, which is for {job.owner} and managers on a submit host"
         )
@@ -80,13 +69,15 @@ def _with_room(survey: Survey, job: JobDetails) -> Iterator[Reason]:
             "It waits for its turn. With a short h_rt it may fit in before that.",
         )
         return
-    interval = survey.scheduler.get("schedule_interval", "")
+    if interval := survey.scheduler.get("schedule_interval"):
+        text = f"The scheduler, which runs every {interval}, may not have come round to it."
+    else:
+        text = "The scheduler may not have come round to it, or may limit each user's jobs."
     yield Reason(
         "scheduler",
-        f"No obstacle was found. The scheduler, which runs every {interval}, may not have seen "
-        "it since there was room.",
-        "Ask again after that time. If it still waits, an admin can have the scheduler log its "
-        "next run with qconf -tsm.",
+        f"No obstacle was found. {text}",
+        "Ask again later. If it still waits, an admin can have the scheduler log its next run "
+        "with qconf -tsm.",
     )
     if ahead:
         yield _priority(ahead)
@@ -101,8 +92,8 @@ NO_SCHEDULER = Reason(
 
 
 def scheduler_runs(survey: Survey) -> bool:
-    said = survey.cell.runner.run("qconf", "-sss", check=False).said
-    return "no scheduling host" not in said
+    none = "no scheduling host"
+    return none not in survey.cell.runner.run("qconf", "-sss", harmless=none).said
 
 
 def _ahead(survey: Survey, job: JobDetails) -> list[JobRow]:
@@ -112,12 +103,13 @@ def _ahead(survey: Survey, job: JobDetails) -> list[JobRow]:
 
 def _priority(ahead: Sequence[JobRow]) -> Reason:
     count = counted(len({row.id for row in ahead}), "waiting job")
-    text = f"The scheduler considers {count} before it, beginning with {listed(r.id for r in ahead[:3])}."
+    first = listed(row.id for row in ahead[:3])
+    text = f"The scheduler considers {count} before it, beginning with {first}."
     return Reason("priority", text, "They get the first chance at whatever becomes free.")
 
 
 def _reserving(survey: Survey, ahead: Sequence[JobRow]) -> list[int]:
-    if not ahead or survey.scheduler.get("max_reservation", "0") == "0":
+    if not ahead or survey.scheduler.get("max_reservation") == "0":
         return []
     numbers = ",".join(str(row.id) for row in ahead[:_JOBS_AHEAD_READ])
     others = parse_job_details(qstat(survey.cell.runner, "-j", numbers))

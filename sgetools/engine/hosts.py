@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from sgetools.core.units import parse_size
 from sgetools.engine.xml import parse_xml
@@ -12,7 +12,7 @@ from sgetools.engine.xml import parse_xml
 if TYPE_CHECKING:
     from lxml.etree import _Element as Element
 
-_EXPLANATIONS = ("message", "load_alarm_reason", "suspend_alarm_reason")
+_EXPLANATIONS = ("message", "load-alarm-reason", "suspend-alarm-reason")
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,14 @@ class QueueInstance:
     @property
     def is_error(self) -> bool:
         return "E" in self.state
+
+
+class Offer(NamedTuple):
+    """The value of a resource that counts at some place: the tightest that applies there."""
+
+    source: str
+    """Global, host or queue, and consumable, load or fixed, by their letters: `hc`."""
+    value: str
 
 
 @dataclass(frozen=True)
@@ -94,25 +102,23 @@ def parse_queue_instances(data: bytes) -> list[QueueInstance]:
     return instances
 
 
-def parse_remainders(qhost: bytes, qstat: bytes) -> dict[str, dict[str, str]]:
-    """What is left of each consumable and load value, from `qhost -F -xml` and `qstat -F -xml`.
-
-    The keys are `global`, hosts and queue instances. Each has only the values that are its own:
-    one that a smaller value at a wider level hides is not printed, and cannot matter.
-    """
-    left = {}
-    for host in parse_xml(qhost, "qhost").iter("host"):
-        name = host.get("name", "")
-        left[name] = _own(host, "resourcevalue", "dominance", "g" if name == "global" else "h")
-    for queue in parse_xml(qstat, "job_info").iter("Queue-List"):
-        left[queue.findtext("name", "")] = _own(queue, "resource", "type", "q")
-    return left
+def parse_queue_offers(data: bytes) -> dict[str, dict[str, Offer]]:
+    """Read `qstat -F -xml`, by queue instance."""
+    queues = parse_xml(data, "job_info").iter("Queue-List")
+    return {queue.findtext("name", ""): _offers(queue, "resource", "type") for queue in queues}
 
 
-def _own(parent: Element, tag: str, attribute: str, level: str) -> dict[str, str]:
-    sources = {level + source for source in "clL"}
-    own = (child for child in parent.iter(tag) if child.get(attribute) in sources)
-    return {child.get("name", ""): (child.text or "").strip() for child in own}
+def parse_host_offers(data: bytes) -> dict[str, dict[str, Offer]]:
+    """Read `qhost -F -xml`, by host and for `global`."""
+    hosts = parse_xml(data, "qhost").iter("host")
+    return {host.get("name", ""): _offers(host, "resourcevalue", "dominance") for host in hosts}
+
+
+def _offers(parent: Element, tag: str, source: str) -> dict[str, Offer]:
+    return {
+        child.get("name", ""): Offer(child.get(source, "").lower(), (child.text or "").strip())
+        for child in parent.iter(tag)
+    }
 
 
 def parse_cluster_queues(data: bytes) -> list[ClusterQueue]:

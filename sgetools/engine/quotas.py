@@ -41,6 +41,7 @@ class Use:
     filters: Mapping[str, tuple[str, ...]]
     resource: str
     used: str
+    limit: str
 
 
 def parse_rules(quota: ConfigObject) -> list[Rule]:
@@ -65,7 +66,10 @@ def parse_rules(quota: ConfigObject) -> list[Rule]:
 
 
 def parse_uses(data: bytes) -> list[Use]:
-    """Read `qquota -xml`, which lists only limits of which something is used."""
+    """Read `qquota -xml`, which lists only limits of which something is used.
+
+    It leaves out rules with the filter `!*`.
+    """
     root = parse_xml(re.sub(rb'\sxmlns="[^"]*"', b"", data, count=1), "qquota_result")
     return [
         Use(
@@ -73,6 +77,7 @@ def parse_uses(data: bytes) -> list[Use]:
             {name: tuple(item.text or "" for item in rule.iter(name)) for name in FILTERS},
             limit.get("resource", ""),
             limit.get("value", "0"),
+            limit.get("limit", ""),
         )
         for rule in root.iter("qquota_rule")
         for limit in rule.iter("limit")

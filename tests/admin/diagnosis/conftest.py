@@ -6,7 +6,9 @@ import pytest
 from support import AS_ADA, SGETOOLS, wait_until
 
 from sgetools.admin.explanation import why
+from sgetools.engine.cell import Cell
 from sgetools.sandbox import Sandbox
+from sgetools.sandbox.layout import user_name
 from sgetools.sandbox.sandbox import DEFAULT_LICENSES
 
 BLOCK = "until [ -e go ]; do sleep 0.1; done"
@@ -25,6 +27,7 @@ def cell(sge_cell, work, cell, sge_sandbox):
     config = cell.config
     kinds = ("scheduler", "config", "host")
     before = {kind: config.all(kind) for kind in kinds}
+    before["config"].append(config.get("config"))
     yield cell
     cell.runner.run("qdel", "-u", "*", check=False)
     wait_until(lambda: not cell.jobs())
@@ -35,7 +38,17 @@ def cell(sge_cell, work, cell, sge_sandbox):
         for found in objects:
             fields = {k: v for k, v in found.items() if k not in ("load_values", "processors")}
             config.change(kind, found.name, **fields)
+    config.add("admin_host", "node2")
     sge_sandbox.licenses.serve(DEFAULT_LICENSES)
+
+
+def seen_from(sandbox, host, user):
+    """The cell, for a user on a host."""
+
+    def launcher(argv, cwd):
+        return sandbox.argv([*user, *argv], host=host, cwd=cwd)
+
+    return Cell(sandbox.root, "default", environ=sandbox.environ, launcher=launcher)
 
 
 class Site:
@@ -43,15 +56,20 @@ class Site:
 
     def __init__(self, sandbox):
         self.sandbox, self.cell, self.config = sandbox, sandbox.cell, sandbox.cell.config
-        self.user = "ada" if os.geteuid() == 0 else os.environ.get("USER")
+        self.user = "ada" if os.geteuid() == 0 else user_name()
+        self.switch = AS_ADA if os.geteuid() == 0 else []
+
+    def on_submit_host(self, user=None):
+        """The cell, for the jobs' owner on a host where qconf is refused."""
+        self.config.delete("admin_host", "node2")
+        return seen_from(self.sandbox, "node2", user or self.switch)
 
     def sh(self, command, **options):
         functions = f'sgetools() {{ {shlex.join(SGETOOLS)} "$@"; }}; '
         return self.sandbox.run(["sh", "-c", functions + command], timeout=60, **options)
 
     def qsub(self, options="", script="true"):
-        user = AS_ADA if os.geteuid() == 0 else []
-        argv = [*user, "qsub", "-cwd", "-N", "case", *shlex.split(options)]
+        argv = [*self.switch, "qsub", "-cwd", "-N", "case", *shlex.split(options)]
         done = self.sandbox.run(argv, input=script, timeout=60)
         found = re.search(r"Your job(?:-array)? (\d+)", done.stdout + done.stderr)
         assert found, done.stderr

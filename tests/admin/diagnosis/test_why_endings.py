@@ -3,12 +3,10 @@
 import json
 
 import pytest
-from support import AS_NOBODY, needs_root, wait_until
+from support import wait_until
 
-from sgetools.admin.checkup import doctor
 from sgetools.admin.explanation import why
 from sgetools.core.errors import InputError, NotFoundError
-from sgetools.engine.cell import Cell
 
 BURN = "while :; do :; done"
 SWELL = "for n in $(seq 60); do sleep 100 & done; wait"
@@ -50,13 +48,16 @@ def test_limits(site, monkeypatch, is_spool_shared):
     jobs = {limit: site.qsub(f"-l {roomy} -l {limit}", text) for limit, text in scripts.items()}
     for limit, job in jobs.items():
         found = site.explain(site.ended(job), "limit")
-        assert f"limit, {limit}," in found.reasons[0].text
+        assert (
+            f"limit, {limit.replace('=1', '=0:00:01') if limit[-1] == '1' else limit},"
+            in found.reasons[0].text
+        )
 
 
 def test_limit_of_the_queue(site):
     site.queue(h_rt="0:0:1")
     found = site.explain(site.ended(site.qsub("", "sleep 100")), "limit")
-    assert (found.state, "h_rt=00:00:01" in found.reasons[0].text) == ("killed", True)
+    assert (found.state, "h_rt=0:00:01" in found.reasons[0].text) == ("killed", True)
 
 
 @pytest.mark.parametrize(
@@ -149,20 +150,3 @@ def test_users_text_stays_text(site, work):
     job = site.qsub("-wd '/no\x1b[2Jfolder'")
     wait_until(lambda: site.rows(job)[0].is_error)
     assert "\x1b" not in str(why(site.cell, job))
-
-
-@needs_root
-def test_another_user_on_a_submit_host(fresh):
-
-    sandbox = fresh.sandbox
-    fresh.config.delete("admin_host", "node2")
-    fresh.config.add("quota", "cap", enabled=True, limit="users {*} to slots=1")
-    fresh.block()
-    job = fresh.stuck()
-
-    def as_nobody(argv, cwd):
-        return sandbox.argv([*AS_NOBODY, *argv], host="node2", cwd=cwd)
-
-    cell = Cell(sandbox.root, "default", environ=sandbox.environ, launcher=as_nobody)
-    assert why(cell, job) == fresh.explain(job, "quota")
-    assert str(doctor(cell)) == "Nothing wrong was found."

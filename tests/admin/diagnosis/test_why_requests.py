@@ -21,7 +21,10 @@ def test_no_host_has_it(site, request_, words):
 def test_run_time_above_the_queues(site):
     site.queue(h_rt="1:00:00,[node2=2:00:00]")
     found = site.explain(site.stuck("-l h_rt=3:0:0,arch=lx*"), "resource", never=True)
-    assert "all.q@node2 has 02:00:00; all.q@node1 has 01:00:00" in found.reasons[0].text
+    assert (
+        "h_rt=3:00:00, but all.q@node2 has 2:00:00; all.q@node1 has 1:00:00"
+        in found.reasons[0].text
+    )
     assert "h_rt=2:00:00" in found.reasons[0].command
     assert "arch=lx*" in found.reasons[0].command
     site.cure(found)
@@ -122,7 +125,8 @@ def test_access_lists_of_a_host_and_a_pe(site):
     site.ensure("userset", "crew", entries="nobody")
     site.config.change("host", "node1", user_lists="crew")
     site.pe("mpi", "$fill_up", user_lists="crew")
-    assert "node1 has" in str(site.explain(site.stuck("-q *@node1"), "access", never=True))
+    found = site.explain(site.stuck("-q *@node1"), "access", "queue-request", never=True)
+    assert "node1 has user_lists crew" in found.reasons[0].text
     site.cure(site.explain(site.stuck("-pe mpi 1"), "access", never=True))
 
 

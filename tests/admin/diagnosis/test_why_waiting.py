@@ -127,7 +127,7 @@ def test_exclusive_use(site, first, second):
     [
         ["users {*} to slots=1"],
         ["users nobody to slots=0", "users !nobody hosts {*} to slots=1"],
-        ["projects !* queues all.q to slots=1"],
+        ["projects !none queues {*} to slots=1"],
         ["hosts @pair to slots=1"],
     ],
 )
@@ -140,6 +140,12 @@ def test_quota_in_use(site, rules):
     assert "slots=1 of 1" in found.reasons[0].text
     site.release()
     site.runs(found.job)
+
+
+def test_quota_that_qquota_leaves_out(site):
+    site.config.add("quota", "cap", enabled=True, limit="pes !* to slots=1")
+    site.block()
+    assert "The quota cap/1 leaves no room." in str(site.explain(site.stuck(), "quota"))
 
 
 def test_licence_and_who_holds_it(site, sge_sandbox):
