@@ -1,7 +1,6 @@
 """`why` and `doctor`, beside the calls that a site's script would make."""
 
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from benchmarks.timing import SGETOOLS, Row, command, duration, inside, medians, speedup
@@ -53,10 +52,12 @@ def fill(cell):
 def many_jobs():
     cell = Cell()
     fill(cell)
+    kinds = [qsub("-l", f"h_rt={600 + n}") for n in range(20)]
     for count in (100, 1_000, 10_000):
         missing = count - len(cell.jobs(state="pending"))
-        with ThreadPoolExecutor(3) as pool:
-            list(pool.map(lambda n: qsub("-l", f"h_rt={600 + n % 20}"), range(missing)))
+        copied = [str(kinds[n % len(kinds)]) for n in range(missing)]
+        for start in range(0, missing, 1000):
+            command("qresub", *copied[start : start + 1000])()
         size = f"{count:,} jobs waiting"
         jobs = {"full": qsub()}
         if count == 10_000:

@@ -17,11 +17,12 @@ from sgetools.admin.queue_states import state_kinds, state_reasons
 from sgetools.admin.reasons import counted, listed
 from sgetools.admin.survey import Survey
 from sgetools.admin.waiting import NO_SCHEDULER, scheduler_runs
-from sgetools.core.errors import NotAuthorizedError
+from sgetools.core.errors import InputError, NotAuthorizedError
 from sgetools.engine.field_values import split_list
 from sgetools.engine.hosts import QueueInstance
 from sgetools.engine.job_details import parse_job_details
 from sgetools.engine.qstat import qstat
+from sgetools.licenses.settings import load_settings
 from sgetools.licenses.status import read_status
 from sgetools.parallel.manifest import installed_in
 
@@ -113,7 +114,11 @@ def _hidden_wrapper(survey: Survey, name: str, instances: list[QueueInstance]) -
 
 
 def check_licenses(survey: Survey) -> Iterator[Finding]:
-    licenses = survey.license_settings.licenses
+    try:
+        licenses = load_settings(survey.cell).licenses
+    except InputError as error:
+        yield Finding("license", f"The licence settings are damaged: {error}", "Mend that file.")
+        return
     if not licenses:
         return
     status = None

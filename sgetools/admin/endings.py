@@ -43,6 +43,7 @@ _LIMITS = {
     "SIGXFSZ": ("h_fsize", "s_fsize"),
 }
 _LIMIT_WORDS = {"rt": "run time", "cpu": "CPU time", "vmem": "memory", "fsize": "file size"}
+_GRACE_SECONDS = 300
 _NEARLY = 0.9  # CPU time and memory are sampled, so a record can fall a little short.
 
 
@@ -145,6 +146,8 @@ class _Ending:
         """The limit that ended it, its value, and words on what was used."""
         suspects = _LIMITS.get(signal_name, ())
         logged = self._logged_limit() if suspects and self._record.failed else None
+        if logged not in (*suspects, "s_rt"):  # It outlived a soft limit. s_rt ends in SIGKILL.
+            logged = None
         for name in [logged] if logged else suspects:
             value = self._limits().get(name, "")
             if logged or self._has_reached(name, value):
@@ -162,7 +165,8 @@ class _Ending:
         if not most or most == float("inf"):
             return False
         if name.endswith("_rt"):
-            return record.wallclock >= most
+            # If it ran far longer, the queue had no such limit at the time.
+            return most <= record.wallclock <= most + _GRACE_SECONDS
         # Only its limit sends SIGXFSZ. Anything may kill a job that is close to its memory limit.
         if name.endswith("_vmem"):
             is_enforced = record.failed == 37 or name == "s_vmem"

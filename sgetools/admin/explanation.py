@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 from sgetools.admin.endings import ending_reasons, error_reasons, requeue_reasons
 from sgetools.admin.holds import rows_of, task_words
@@ -38,7 +39,11 @@ def why(cell: Cell, job: int | str | HasId, task: int | None = None) -> Explanat
     if details and task is not None and task not in (details.array or ()):
         has = f"the tasks {details.array}" if details.array else "no tasks"
         raise InputError(f"job {number} has {has}, and so no task {task}")
-    if details and (rows := rows_of(survey.jobs, number, task)):
+    with ThreadPoolExecutor(3) as pool:
+        if details and (details.array or not details.tasks):
+            survey.read_ahead(pool)  # A long list of jobs takes as long as all the rest.
+        rows = rows_of(survey.jobs, number, task) if details else []
+    if details and rows:
         return _listed(survey, details, task, rows)
     return _gone(survey, number, task, details)
 

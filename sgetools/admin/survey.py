@@ -6,7 +6,7 @@ import dataclasses
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -57,6 +57,12 @@ class Survey:
             return bool(list(pool.map(self.objects, _PLACEMENT_KINDS)))
         return False
 
+    def read_ahead(self, pool: Executor) -> None:
+        """Begin to read what a waiting job needs. A failure recurs when that part is used."""
+        for kind in _PLACEMENT_KINDS:
+            pool.submit(self.objects, kind)
+        pool.submit(lambda: self.instances)
+
     def objects(self, kind: str) -> dict[str, ConfigObject]:
         if kind not in self._objects:
             self._objects[kind] = {found.name: found for found in self.cell.config.all(kind)}
@@ -78,13 +84,13 @@ class Survey:
 
     @cached_property
     def instances(self) -> list[QueueInstance]:
-        options = ("-f", "-explain", "aAcE", "-q", "*", "-s", "z")
+        options = ("-f", "-explain", "aAcE", "-q", "*", "-s", "r")
         return parse_queue_instances(qstat(self.cell.runner, *options))
 
     @cached_property
     def offers(self) -> dict[str, dict[str, Offer]]:
         """Every resource, by queue instance."""
-        return parse_queue_offers(qstat(self.cell.runner, "-F", "-q", "*", "-s", "z"))
+        return parse_queue_offers(qstat(self.cell.runner, "-F", "-q", "*", "-s", "r"))
 
     def select(self, option: str, value: str) -> set[str]:
         """The queue instances that qselect lets through. It ignores what is in use."""
@@ -152,7 +158,7 @@ class Survey:
         if key not in self._remainders:
             wanted = ",".join(sorted(key))
             hosts = parse_host_offers(runner.run("qhost", "-F", wanted, "-xml").stdout)
-            queues = parse_queue_offers(qstat(runner, "-F", wanted, "-q", "*", "-s", "z"))
+            queues = parse_queue_offers(qstat(runner, "-F", wanted, "-q", "*", "-s", "r"))
             levels = {**dict.fromkeys(hosts, "h"), **dict.fromkeys(queues, "q"), "global": "g"}
             # A value that a tighter one hides is not printed, and cannot matter.
             self._remainders[key] = {

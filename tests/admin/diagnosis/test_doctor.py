@@ -73,6 +73,26 @@ def test_all_queues_disabled(site):
     cure(site, *examine(site, "disabled"))
 
 
+def test_conflicting_host_groups(site):
+    for name in ("@one", "@two"):
+        site.ensure("hostgroup", name, hostlist="node1")
+    site.queue(slots="2,[@one=1],[@two=3]")
+    (finding,) = examine(site, "ambiguous!")
+    assert "slots" in finding.text
+    site.explain(site.qsub("-q *@node1"), "ambiguous")
+
+
+def test_spool_is_nearly_full(site, monkeypatch):
+    monkeypatch.setattr("sgetools.admin.host_checks._LOW_SPACE", 2**60)
+    assert "spool/qmaster" in examine(site, "spool")[0].text
+
+
+def test_damaged_licence_settings(site):
+    (site.cell.common / "sgetools").mkdir(exist_ok=True)
+    (site.cell.common / "sgetools/licenses.toml").write_text("servers = ")
+    assert "not valid TOML" in examine(site, "license!")[0].text
+
+
 def test_loose_pe(site, cli):
     site.pe("old", "$round_robin")
     (finding,) = examine(site, "loose-pe")

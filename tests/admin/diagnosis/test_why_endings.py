@@ -82,6 +82,17 @@ def test_deleted_while_running_is_blamed_on_no_limit(site):
     assert "qdel" in site.explain(site.ended(job), "killed").reasons[0].text
 
 
+def test_id_that_has_come_round(site):
+    job = site.ended(site.qsub("", "exit 3"))
+    path = site.cell.common / "accounting"
+    columns = path.read_text().splitlines()[-1].split(":")
+    with path.open("a") as file:
+        for task, status in (("1", "5"), ("2", "5"), ("1", "0")):
+            columns[5], columns[12], columns[35] = str(job + 10**6), status, task
+            print(*columns, sep=":", file=file)
+    assert why(site.cell, job + 10**6).state == "succeeded"
+
+
 def test_deleted_while_waiting(site):
     job = site.qsub("-h")
     site.sh(f"qdel {job}")
