@@ -75,14 +75,14 @@ def many_hosts(hosts_file):
         file.writelines(f"10.99.{n // 250}.{n % 250 + 1} {name}\n" for n, name in enumerate(names))
     cell.config.change("queue", "all.q", hostlist=["node1", "node2", *names])
     size = "1,000 hosts, most of them down"
-    yield from time_why(cell, qsub(), "full", size)
+    yield from time_why(cell, qsub(), "full", size, rounds=1)
     yield from time_doctor(cell, size, has_baseline=True)
 
 
-def time_why(cell, job, kind, size, is_target=False):
+def time_why(cell, job, kind, size, is_target=False, rounds=5):
     assert kind in [reason.kind for reason in why(cell, job).reasons]
     calls = partial(why, cell, job), command(SGETOOLS, "why", str(job)), script(WHY_SCRIPT, job)
-    *ours, theirs = medians(*calls, rounds=3)
+    *ours, theirs = medians(*calls, rounds=rounds)
     for interface, seconds in zip(("import", "command"), ours):
         row = speedup((f"why ({kind})", interface, size), seconds, "a site's script", theirs)
         if is_target:
