@@ -40,12 +40,17 @@ def holders(ranges: Sequence[range]) -> Iterator[Holder]:
     supervised: dict[int, bool] = {}
 
     def is_under_daemon(process: psutil.Process | None) -> bool:
-        if process is None:
-            return False
-        if process.pid not in supervised:
-            is_daemon = process.name().startswith(_DAEMONS)
-            supervised[process.pid] = is_daemon or is_under_daemon(process.parent())
-        return supervised[process.pid]
+        line = []
+        while process and process.pid not in supervised:
+            # Anyone can give a process such a name, but only root's daemons hand out group ids.
+            if process.name().startswith(_DAEMONS) and process.uids().real == 0:
+                supervised[process.pid] = True
+            else:
+                line.append(process.pid)
+                process = process.parent()
+        verdict = process is not None and supervised[process.pid]
+        supervised.update(dict.fromkeys(line, verdict))
+        return verdict
 
     for pid in psutil.pids():
         # Whatever ends meanwhile, or is not ours to read, is passed over.

@@ -52,10 +52,12 @@ def verify(
     with workspace(cell, user, folder) as space:
         # First, since a job whose start script is missing would put its queue in error.
         _look_for_scripts(cell, space, pe, usable, timeout)
-        checks = []
-        if not space.read("present.*.out")["lacks"]:
+        presence, checks = space.read("present.*.out"), []
+        if not presence["lacks"]:
             checks = _use(cell, space, pe, usable, slots, timeout)
-        return _stopped([_scripts(space, pe, queues), *checks])
+            for word, lines in space.read("found.*").items():  # On hosts that run no serial job.
+                presence[word] += lines
+        return _stopped([_scripts(presence, pe, queues), *checks])
 
 
 def _stopped(checks: Sequence[Check]) -> list[Check]:
@@ -88,10 +90,9 @@ def _look_for_scripts(
         raise InputError(f"no node can use {space.folder}: name a shared folder with --dir")
 
 
-def _scripts(space: Workspace, pe: Mapping[str, str], queues: Sequence[QueueInstance]) -> Check:
+def _scripts(report: Report, pe: Mapping[str, str], queues: Sequence[QueueInstance]) -> Check:
     if not _scripts_of(pe):
         return Check("scripts", "skip", "the PE has no scripts")
-    report = space.read("present.*.out")
     if lacking := report["lacks"]:
         where = ", ".join(sorted({words[0] for words in lacking}))
         remedy = "Put the scripts in a folder that every host and user can read, with mode 755."

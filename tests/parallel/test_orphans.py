@@ -1,13 +1,15 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
 import pytest
-from support import AS_ADA, SGETOOLS, needs_root, sandbox_init, sandbox_process, wait_until
+from mishaps import at_each_step
+from support import AS_ADA, SGETOOLS, is_gone, needs_root, sandbox_init, sandbox_process, wait_until
 
 from sgetools.parallel import plan_install
 from sgetools.sandbox.layout import USERS
@@ -115,6 +117,25 @@ def test_a_gid_range_of_one_real_group_costs_no_bystander(sge_fresh_sandbox, mon
 
 def watchdogs(sandbox):
     return marked(sandbox, str(sandbox.cell.common / "sgetools/pe/mpich/sweep.sh"))
+
+
+def test_the_watchdog_outlives_a_pass_that_listed_it_as_its_task_died(sge_sandbox, cell):
+    plan_install(cell, "mpich", queues=["all.q"], allocation_rule="1").apply()
+    task = 'setsid sh -c "sleep 600; :" runaway >/dev/null 2>&1 & exec sleep 602'
+    script = f""". "$TMPDIR/pe.env"; qrsh -V -inherit -nostdin node2 '{task}'"""
+    qsub(sge_sandbox, "-pe", "mpich", "3", "-masterq", "all.q@node1", input=script)
+    (sleeper,) = wait_until(lambda: marked(sge_sandbox, "602"))
+    wait_until(lambda: marked(sge_sandbox, "runaway"))
+    listed = wait_until(lambda: watchdogs(sge_sandbox))
+    starter = sleeper.parent()
+    starter.suspend()  # So that no sweep begins yet.
+    try:
+        os.killpg(os.getpgid(sleeper.pid), signal.SIGKILL)
+        wait_until(lambda: all(map(is_gone, listed)) and watchdogs(sge_sandbox))
+        assert marked(sge_sandbox, "runaway")
+    finally:
+        starter.resume()
+    wait_until(lambda: not marked(sge_sandbox, "runaway"))
 
 
 TASKS = """
@@ -232,3 +253,16 @@ def test_a_job_that_inherits_another_pes_watchdog(cell):
     assert (
         cell.submit(["sh", "-c", script], pe="adf", slots=2, env=inherited).wait().exit_status == 5
     )
+
+
+def test_reap_is_not_put_off_by_a_name_or_by_being_killed(sge_sandbox, cell):
+    cell.config.add("pe", "bare", slots=99, allocation_rule=1, control_slaves=True)
+    cell.config.change("queue", "all.q", pe_list="bare")
+    shutil.copy(shutil.which("sleep"), "sge_shepherd")
+    leave = f"for n in 1 2 3; do setsid {os.getcwd()}/sge_shepherd 601 >/dev/null 2>&1 & done"
+    script = f"qrsh -inherit -nostdin node2 '{leave}; sleep 1'"
+    place = ["-pe", "bare", str(len(sge_sandbox.nodes)), "-masterq", "all.q@node1"]
+    assert qsub(sge_sandbox, *place, input=script).wait().succeeded
+    wait_until(lambda: len(reap(sge_sandbox, "node2")) == 3)
+    list(at_each_step(sge_sandbox, "kill", lambda _: ("reap", "--kill"), host="node2"))
+    wait_until(lambda: not marked(sge_sandbox, "601"))
