@@ -7,17 +7,15 @@ import itertools
 import math
 import os
 import sys
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from sgetools.arrays.row_files import check_row_count
-from sgetools.arrays.tables import read_table
+from sgetools.arrays.row_files import MAX_ROWS, check_row_count
+from sgetools.arrays.tables import MAX_ROW_SIZE, read_table
 from sgetools.core.errors import InputError
 from sgetools.core.files import StrPath
-
-MAX_LINE = 4 * 2**20
 
 Content = tuple[Sequence[str], Iterable[Sequence[str]]]
 """The names of the columns, and the rows."""
@@ -58,7 +56,8 @@ class Commands:
             line = line.rstrip("\r\n")
             if line.lstrip()[:1] in ("", "#"):
                 continue
-            if line[-1] == "\\" and (len(line) - len(line.rstrip("\\"))) % 2:
+            visible = line.rstrip()
+            if (len(visible) - len(visible.rstrip("\\"))) % 2:
                 raise InputError(
                     f"{_title(self.path)}, line {number} ends in a backslash, but each line runs "
                     "by itself: put the whole command on one line"
@@ -90,7 +89,7 @@ class Grid:
     def read(self, mentioned: Collection[str], cwd: Path) -> Content:
         axes = []
         for name, values in self.values.items():
-            axes.append([] if isinstance(values, str) else list(map(str, values)))
+            axes.append([] if isinstance(values, str) else _at_most_all_rows(values))
             if not axes[-1]:
                 raise InputError(f"the parameter {name} needs a list of one or more values")
         check_row_count(math.prod(map(len, axes)))
@@ -119,6 +118,12 @@ class Records:
         return list(keys), rows()
 
 
+def _at_most_all_rows(values: Iterable[object]) -> list[str]:
+    if isinstance(values, Sized):
+        check_row_count(len(values))
+    return list(map(str, itertools.islice(values, MAX_ROWS + 1)))
+
+
 def _parts(path: str) -> tuple[str, ...]:
     if path.startswith("-"):
         path = f"./{path}"  # Else the program would take it for an option.
@@ -134,10 +139,10 @@ def _lines(path: StrPath) -> Iterator[str]:
     source = sys.stdin.fileno() if path == "-" else path
     try:
         with open(source, encoding="utf-8", newline="", closefd=path != "-") as file:
-            while line := file.readline(MAX_LINE):
+            while line := file.readline(MAX_ROW_SIZE):
                 if "\0" in line:
                     raise UnicodeError
-                if len(line) == MAX_LINE:
+                if len(line) == MAX_ROW_SIZE:
                     raise InputError(f"{_title(path)} has a line over 4 MiB: is it the right file?")
                 yield line.removeprefix("\ufeff")  # Files joined by cat have one each.
     except UnicodeError:

@@ -13,7 +13,10 @@ from sgetools.core.errors import InputError
 
 log = logging.getLogger(__name__)
 
+MAX_ROW_SIZE = 4 * 2**20
+MAX_COLUMNS = 100_000
 _LINES_SEARCHED = 50
+_SUMS = ("total", "totals", "grand total", "sum")
 
 
 class _Header(NamedTuple):
@@ -35,7 +38,11 @@ def read_table(
     lines: Iterator[str], source: str, delimiters: str, mentioned: Collection[str]
 ) -> tuple[list[str], Iterator[list[str]]]:
     """The columns and the rows. The header is the line that best fits the `mentioned` names."""
-    head = list(islice(lines, _LINES_SEARCHED))
+    head, size = [], 0
+    for line in islice(lines, _LINES_SEARCHED):
+        head.append(line)
+        if (size := size + len(line)) > MAX_ROW_SIZE // 2:
+            break
     header = _find_header(head, delimiters, set(map(column_key, mentioned)))
     if header is None:
         raise InputError(f"{source} is empty, or starts with no header")
@@ -50,6 +57,8 @@ def read_table(
     columns = [cell.strip() for cell in header.cells]
     while not columns[-1]:
         columns.pop()
+    if len(columns) > MAX_COLUMNS:
+        raise InputError(f"{source} has over {MAX_COLUMNS:,} columns: is it the right file?")
     return columns, _rows(chain(head[header.line :], lines), source, header, len(columns))
 
 
@@ -83,14 +92,25 @@ def _find_header(head: Sequence[str], delimiters: str, wanted: set[str]) -> _Hea
 
 def _rows(lines: Iterator[str], source: str, header: _Header, width: int) -> Iterator[list[str]]:
     delimiter, blank = header.delimiter[0], header.delimiter[1:]
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=bool(blank), strict=True)
+    size = 0
+
+    def measured() -> Iterator[str]:
+        nonlocal size
+        for line in lines:
+            if (size := size + len(line)) > MAX_ROW_SIZE:
+                raise refusal("the row is over the limit of 4 MiB: is a double quote left open?")
+            yield line
+
+    reader = csv.reader(measured(), delimiter=delimiter, skipinitialspace=bool(blank), strict=True)
     repeated = header.cells if width > 1 else None
 
     def refusal(problem: str) -> InputError:
         return InputError(f"{source}, line {header.line + reader.line_num}: {problem}")
 
+    last: list[str] = []
     try:
         for cells in reader:
+            size = 0
             if not "".join(cells).strip():
                 continue
             if cells == repeated:
@@ -104,9 +124,12 @@ def _rows(lines: Iterator[str], source: str, header: _Header, width: int) -> Ite
                         * (width == 1)
                     )
                 del cells[width:]
+            last = cells
             yield cells
     except csv.Error as error:
         raise refusal(
             f"{error}. A cell holds up to 128 KiB; one that starts with a double quote must end "
             'with one, and have "" for each inside it.'
         ) from None
+    if last[1:] and column_key(last[0]).rstrip(":") in _SUMS:
+        log.warning("%s ends in a row %r, which runs like any other", source, last[0])

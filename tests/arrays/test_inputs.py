@@ -95,9 +95,20 @@ def test_what_csv_writes_is_read_back(tmp_path_factory, rows, delimiter):
 def test_commands():
     Path("c").write_bytes(b"\xef\xbb\xbf#!/bin/sh\r\necho a # b\r\n\r\n  # c\r\nls \\\\")
     assert read(Commands("c")) == (["command"], [["echo a # b"], ["ls \\\\"]])
-    Path("c").write_text("rm -r \\\n  old\n")
-    with pytest.raises(InputError, match="line 1 ends in a backslash"):
-        read(Commands("c"))
+    for blank in ("", " "):
+        Path("c").write_text(f"rm -r \\{blank}\n  old\n")
+        with pytest.raises(InputError, match="line 1 ends in a backslash"):
+            read(Commands("c"))
+
+
+def test_a_row_of_sums_is_pointed_out(caplog):
+    assert table(b"id,name\n1,a\nTotal,\n")[1][-1] == ["Total", ""]
+    assert "ends in a row 'Total'" in caplog.text
+
+
+def test_a_huge_axis_is_refused_unread():
+    with pytest.raises(InputError, match="20,000,000 rows"):
+        read(Grid({"a": range(10**12)}))
 
 
 def test_files():
@@ -180,3 +191,10 @@ def test_a_programs_own_braces_are_no_missing_column(words):
     placeholders = Placeholders(["a"])
     placeholders.check_used(words)
     assert placeholders.show(words[-1], ["1", "x"]) == words[-1]
+
+
+def test_endless_rows_and_headers_are_refused():
+    with pytest.raises(InputError, match="the row is over the limit of 4 MiB"):
+        table(b"id,name\n" + (b'"' + b"x" * 1000 + b'\n",') * 5000)
+    with pytest.raises(InputError, match="over 100,000 columns"):
+        table(b"id,name" + b",x" * 100_000)
