@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import errno
 import logging
 import math
 import os
@@ -31,6 +30,7 @@ from sgetools.engine.job_script import directive_words
 from sgetools.engine.qstat import job_details
 from sgetools.engine.qsub import Qsub, may_be_queued, qsub_options
 from sgetools.engine.request import JobRequest, job_id
+from sgetools.engine.trust import check_safe_for_root
 
 log = logging.getLogger(__name__)
 
@@ -120,14 +120,15 @@ class PreparedAttempt:
 
     def send(self) -> None:
         folder = self.attempt.folder
+        check_safe_for_root(folder, "name another folder for the run")
         self._write()
         try:
             job, _, _ = self.qsub.send(partial(_license_total, self._cell))
         except BaseException as error:
             if not may_be_queued(error):
-                shutil.rmtree(folder)
+                _discard(folder)
             raise
-        self.attempt.save_job(job)
+        self.attempt.note_job(job)
         lookup.remember(self._cell, job, folder.parent.parent)
         # A default request or a site's hook may have set a time limit that the script lacks.
         with suppress(SgeToolsError, OSError):
@@ -139,8 +140,9 @@ class PreparedAttempt:
         """The folder appears whole, and for only one of two callers."""
         draft = self.attempt.folder.with_name(f".{self.attempt.token}")
         try:
+            draft.mkdir(parents=True)
             for name in ("journal", "hosts", "logs"):
-                (draft / name).mkdir(parents=True)
+                (draft / name).mkdir()
             for part in {index // PER_FILE for index in self.attempt.indexes}:
                 (draft / "logs" / str(part)).mkdir()
             self.rows.save(draft / "rows")
@@ -149,12 +151,22 @@ class PreparedAttempt:
             (draft / "task.sh").write_bytes(os.fsencode(self.qsub.script))
             self.attempt.save(draft)
             draft.rename(self.attempt.folder)
-        except OSError as error:
-            if error.errno in (errno.ENOTEMPTY, errno.EEXIST):
+        except OSError:
+            if self.attempt.folder.exists():
                 raise ConflictError("these rows have just been submitted: see the status") from None
             raise
         finally:
             shutil.rmtree(draft, ignore_errors=True)
+        for left in draft.parent.glob(".*"):  # By callers that were killed, or have just lost.
+            with suppress(OSError):
+                _discard(left)
+
+
+def _discard(folder: Path) -> None:
+    """At one stroke, since half an attempt would make its run unreadable."""
+    doomed = folder.with_name(f".{os.urandom(8).hex()}")
+    folder.rename(doomed)
+    shutil.rmtree(doomed, ignore_errors=True)
 
 
 def _script(manifest: Manifest, attempt: Attempt, alarms: dict[str, int]) -> str:
@@ -164,6 +176,7 @@ def _script(manifest: Manifest, attempt: Attempt, alarms: dict[str, int]) -> str
         "array/task.sh",
         directives=manifest.directives,
         folder=attempt.folder,
+        relative_folder=os.path.relpath(attempt.folder, manifest.cwd),
         command=map(fill, manifest.command),
         redirections={descriptor: fill(path) for descriptor, path in paths.items() if path},
         is_merged=paths[1] == paths[2],

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -116,9 +118,21 @@ class Attempt:
             data["indexes"] = None
         _save(folder / "attempt.json", data)
 
-    def save_job(self, job: int) -> None:
+    def note_job(self, job: int) -> None:
+        """An id that is not on disk is found again by the token."""
         self.job = job
-        _save(self.folder / "job", job)
+        with suppress(OSError):
+            if self._is_own():
+                _save(self.folder / "job", job)
+
+    def note_cancel(self) -> None:
+        with suppress(OSError):
+            if self._is_own():
+                self.cancel_mark.touch()
+
+    def _is_own(self) -> bool:
+        """In another user's run, a link could lead root's write anywhere."""
+        return self.folder.parent.parent.stat().st_uid == os.geteuid()
 
     @classmethod
     def load(cls, folder: Path) -> Attempt:

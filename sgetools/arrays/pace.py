@@ -2,28 +2,24 @@
 
 from __future__ import annotations
 
-import logging
 import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from sgetools.arrays.status import Cause, Status
-from sgetools.core.errors import ParseError, QmasterUnreachableError
-from sgetools.engine.waiting import LONGEST_OUTAGE, LONGEST_POLL_INTERVAL, TICK
-
-log = logging.getLogger(__name__)
+from sgetools.engine.patience import LONGEST_POLL_INTERVAL, TICK, Patience
 
 # An execd may only be restarting, and an accounting record may yet name the cause.
 GRACE = {Cause.HOST_LOST: 15.0, Cause.KILLED: 3.0}
 
 
 class Pace:
-    def __init__(self) -> None:
+    def __init__(self, timeout: float | None = None) -> None:
+        self.patience = Patience(timeout)
         self._news_at = time.monotonic()
         self._polled_at = -math.inf
         self._had_ended = False
-        self._failing_since: float | None = None
         self._over_since: float | None = None
 
     @property
@@ -36,7 +32,8 @@ class Pace:
         if has_ended != self._had_ended:
             self._had_ended, self._news_at = has_ended, now
         interval = max(TICK if has_ended else 1.0, (now - self._news_at) / 4)
-        return now - self._polled_at >= min(interval, LONGEST_POLL_INTERVAL)
+        is_time = now - self._polled_at >= min(interval, LONGEST_POLL_INTERVAL)
+        return (is_time or self.patience.is_late) and self.patience.may_poll
 
     def is_final(self, status: Status, is_active: bool) -> bool:
         """Whether the job is over, and its failures have stood for long enough."""
@@ -50,15 +47,8 @@ class Pace:
 
     @contextmanager
     def polling(self) -> Iterator[None]:
-        """A failed poll says nothing about the rows, and a restart is soon over."""
         try:
-            yield
-            self._failing_since = None
-        except (QmasterUnreachableError, ParseError) as error:
-            if self._failing_since is None:
-                self._failing_since = time.monotonic()
-                log.warning("%s\nStill waiting; trying for %g s.", error, LONGEST_OUTAGE)
-            if time.monotonic() - self._failing_since > LONGEST_OUTAGE:
-                raise
+            with self.patience.polling():
+                yield
         finally:
             self._polled_at = time.monotonic()

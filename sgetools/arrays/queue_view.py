@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import socket
 import subprocess
 import time
@@ -13,10 +14,12 @@ from sgetools.arrays.folder import TOKEN_VARIABLE, Attempt, Manifest, read_job
 from sgetools.core.errors import CommandError, NoCellError
 from sgetools.core.process import run_process
 from sgetools.engine.cell import Cell
+from sgetools.engine.hosts import parse_queue_instances
 from sgetools.engine.job import DONE
 from sgetools.engine.job_details import JobDetails, parse_job_details
 from sgetools.engine.job_rows import JobRow
-from sgetools.engine.qstat import job_details, qstat
+from sgetools.engine.patience import Patience
+from sgetools.engine.qstat import job_details, list_jobs, qstat
 
 _SUBMISSION_TIME = 60
 _PING_TIME = 2
@@ -46,7 +49,8 @@ class QueueView:
         self._gone: set[str] = set()
         self.refresh()
 
-    def refresh(self) -> None:
+    def refresh(self, patience: Patience | None = None) -> None:
+        self._runner = patience.limit(self.cell.runner) if patience else self.cell.runner
         self._listings: dict[str, list[JobRow]] = {}
         self._unreachable: set[str | None] | None = None
         self._answers: dict[str, bool] = {}
@@ -54,19 +58,19 @@ class QueueView:
     def tasks(self, manifest: Manifest, attempt: Attempt) -> Tasks:
         if attempt.token in self._gone:
             return Tasks()
-        if attempt.job is None and not self._recover_id(manifest, attempt):
+        if attempt.job is None and not self.recover_id(manifest, attempt):
             age = time.time() - (attempt.folder / "attempt.json").stat().st_mtime
             return Tasks(is_hidden=age < _SUBMISSION_TIME)
         assert attempt.job is not None
         if manifest.owner not in self._listings:
-            self._listings[manifest.owner] = self.cell.jobs(manifest.owner)
+            self._listings[manifest.owner] = list_jobs(self._runner, [manifest.owner])
         listed = [row for row in self._listings[manifest.owner] if row.id == attempt.job]
         rows = {task: row for row in listed for ids in row.tasks for task in ids}
         in_error = [task for task, row in rows.items() if row.is_error]
         errors = {}
         if in_error or not rows or attempt.token not in self._confirmed:
-            details = job_details(self.cell.runner, attempt.job)
-            if details is None or not _is_attempt(details, attempt):
+            details = job_details(self._runner, attempt.job)
+            if details is None or not _is_attempt(details, manifest, attempt):
                 self._gone.add(attempt.token)
                 return Tasks()
             self._confirmed.add(attempt.token)
@@ -93,19 +97,21 @@ class QueueView:
                     continue
             self.cell.runner.run("qdel", *names, harmless=f"{DONE}|does not exist")
 
-    def _recover_id(self, manifest: Manifest, attempt: Attempt) -> bool:
+    def recover_id(self, manifest: Manifest, attempt: Attempt) -> bool:
         """For an attempt whose submitter has not noted the id, and may have died."""
         attempt.job = read_job(attempt.folder)
         if attempt.job is None:
-            named = parse_job_details(qstat(self.cell.runner, "-j", manifest.name))
-            for details in (details for details in named if _is_attempt(details, attempt)):
-                with suppress(OSError):
-                    attempt.save_job(details.id)
+            # qstat takes a list of expressions, in which a name's punctuation would have a meaning.
+            pattern = re.sub(r"\W", "?", manifest.name)
+            for details in parse_job_details(qstat(self._runner, "-j", pattern)):
+                if attempt.job is None and _is_attempt(details, manifest, attempt):
+                    attempt.note_job(details.id)
         return attempt.job is not None
 
     def _lost(self, hosts: Collection[str]) -> set[str]:
         if hosts and self._unreachable is None:
-            self._unreachable = {q.host for q in self.cell.queue_instances() if q.is_unreachable}
+            queues = parse_queue_instances(qstat(self._runner, "-f", "-s", "r"))
+            self._unreachable = {queue.host for queue in queues if queue.is_unreachable}
         suspects = [host for host in hosts if host in (self._unreachable or ())]
         if unasked := [host for host in suspects if host not in self._answers]:
             from concurrent.futures import ThreadPoolExecutor
@@ -125,5 +131,7 @@ class QueueView:
             return False
 
 
-def _is_attempt(details: JobDetails, attempt: Attempt) -> bool:
-    return details.environment.get(TOKEN_VARIABLE) == attempt.token
+def _is_attempt(details: JobDetails, manifest: Manifest, attempt: Attempt) -> bool:
+    """Anyone can read a token in qstat, and write it into a folder or a job of their own."""
+    has_token = details.environment.get(TOKEN_VARIABLE) == attempt.token
+    return has_token and details.owner == manifest.owner

@@ -62,6 +62,10 @@ class Run:
     @property
     def jobs(self) -> list[int]:
         """The ids of its first job and of each retry; 0 where a submission was interrupted."""
+        for attempt in self._attempts:
+            if attempt.job is None:
+                with suppress(errors.SgeToolsError):
+                    self._view.recover_id(self._manifest, attempt)
         return [attempt.job or 0 for attempt in self._attempts]
 
     @property
@@ -92,25 +96,22 @@ class Run:
         self._read()
         if self._has_ended() and not self._is_reachable():
             return self._judge({})
-        pace = Pace()
-        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        pace = Pace(timeout)
         status = None
         while True:
             self._read()
             marks = self._journal.marks
             succeeded, failed = marks.count(SUCCEEDED), marks.count(FAILED)
-            is_late = time.monotonic() >= deadline
-            if pace.is_due(succeeded + failed == len(marks)) or is_late:
+            if pace.is_due(succeeded + failed == len(marks)):
                 with pace.polling():
-                    status, tasks = self._survey()
+                    self._view.refresh(pace.patience)
+                    status, tasks = self._survey(refresh=False)
                     if pace.is_final(status, any(found.is_active for found in tasks.values())):
                         break
-            if is_late:
+            if pace.patience.is_late:
                 if status and status.done:
                     break
-                raise errors.WaitTimeoutError(
-                    f"job {self.id} has not ended after {timeout:g} s, and goes on"
-                )
+                raise pace.patience.expired(self._attempts[-1].job or 0)
             if progress:
                 progress(succeeded, max(failed, status.failed if status else 0))
             time.sleep(pace.tick)
@@ -137,7 +138,7 @@ class Run:
         indexes = list(status.indexes(State.FAILED))
         if not indexes:
             return None
-        if (owner := self._manifest.owner) != pwd.getpwuid(os.getuid()).pw_name:
+        if (owner := self._owner()) != _user_name(os.getuid()):
             raise errors.InputError(
                 f"the run is {owner}'s, and a retry would run its commands with your rights: "
                 f"retry it as {owner}"
@@ -152,8 +153,9 @@ class Run:
         after = [*first.request.after, *filter(None, [first.follows]), *changes.pop("after", ())]
         after += [self.jobs[number - 1] for number in active]
         request = _merged(last.request.changed(hold=False, after=after), changes)
-        environment = os.fsdecode((last.folder / "environment.sh").read_bytes())
-        environment += environment_script(request, {}) if request.env else ""
+        # Of two exports the last wins, but of two calls of env the first.
+        added = environment_script(request, {}) if request.env else ""
+        environment = added + os.fsdecode((last.folder / "environment.sh").read_bytes()) + added
         folder = attempt_folder(self.folder, last.number + 1)
         positions = TaskRange(1, len(indexes))
         cell = self._view.cell
@@ -164,16 +166,23 @@ class Run:
     def cancel(self, *, timeout: float = 30) -> Status:
         """Delete its jobs, and wait up to `timeout` for them to end. `retry` takes it up again."""
         _, tasks = self._survey()
-        for attempt in self._attempts:
-            found = tasks[attempt.number]
-            if attempt.job and (found.rows or found.is_hidden):
-                self._view.cell.delete([attempt.job])
-                self._view.delete(attempt, found.lost, force=True)
-                with suppress(PermissionError):  # An operator may delete another's job.
-                    attempt.cancel_mark.touch()
-        with suppress(errors.WaitTimeoutError):
+        if (owner := self._owner()) not in (self._manifest.owner, _user_name(os.getuid())):
+            raise errors.InputError(
+                f"the folder is {owner}'s, but names {self._manifest.owner}'s jobs: use qdel"
+            )
+        queued = [a for a in self._attempts if tasks[a.number].rows or tasks[a.number].is_hidden]
+        # In one call: a retry may be waiting for an earlier job, and would start when that goes.
+        self._view.cell.delete([attempt.job for attempt in queued if attempt.job])
+        for attempt in queued:
+            attempt.note_cancel()
+            self._view.delete(attempt, tasks[attempt.number].lost, force=True)
+        with suppress(errors.WaitTimeoutError, errors.QmasterUnreachableError):
             return self.wait(timeout)
         return self.status()
+
+    def _owner(self) -> str:
+        """By the file's owner, since whoever can write it can claim any name in it."""
+        return _user_name((self.folder / MANIFEST).stat().st_uid)
 
     @cached_property
     def _view(self) -> QueueView:
@@ -250,13 +259,21 @@ class Retry:
     def send(self) -> int:
         """The number of rows."""
         run = self._run
-        self._prepared.send()
-        # Else a cleared error, or a host that returns, would run these rows a second time.
+        if any(found.errors or found.lost for found in self._tasks.values()):
+            self.check()
+        # First, or after a crash here a cleared error or a host that returns would run rows twice.
         for number, found in self._tasks.items():
             run._view.delete(run._attempts[number - 1], found.errors)
             run._view.delete(run._attempts[number - 1], found.lost, force=True)
+        self._prepared.send()
         run._load_attempts()
         return self._prepared.rows.count
+
+
+def _user_name(uid: int) -> str:
+    with suppress(KeyError):
+        return pwd.getpwuid(uid).pw_name
+    return str(uid)
 
 
 def _merged(request: JobRequest, changes: dict[str, Any]) -> JobRequest:

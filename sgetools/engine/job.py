@@ -12,6 +12,7 @@ from sgetools.core.tasks import TaskRange
 from sgetools.engine.accounting import AccountingRecord
 from sgetools.engine.job_details import JobDetails
 from sgetools.engine.job_rows import JobRow
+from sgetools.engine.patience import Patience
 from sgetools.engine.qstat import job_details
 from sgetools.engine.request import HasId, as_jobs, job_id
 from sgetools.engine.results import JobResult
@@ -52,7 +53,7 @@ class Job:
 
     def status(self) -> list[JobRow]:
         """Its rows in qstat, at most a second old; none once it has left the queue."""
-        return list(self._watcher.rows([self._watched], max_age=1).get(self.id, ()))
+        return list(self._watcher.rows([self._watched], 1, self._runner).get(self.id, ()))
 
     def done(self) -> bool:
         """Whether it has left the queue, or has only tasks in error left."""
@@ -117,8 +118,9 @@ def wait_for(jobs: Sequence[Job], timeout: float | None, grace: float | None) ->
     for job in jobs:
         if job._watched.in_error:  # It may have been cleared since the last wait.
             job._watched.reopen()
+    patience = Patience(timeout)
     for watcher in {job._watcher for job in jobs}:
-        watcher.wait([job._watched for job in jobs if job._watcher is watcher], timeout, grace)
+        watcher.wait([job._watched for job in jobs if job._watcher is watcher], patience, grace)
     results = []
     for job in jobs:
         assert job._watched.result is not None

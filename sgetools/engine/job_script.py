@@ -13,6 +13,7 @@ from sgetools.core.errors import InputError
 from sgetools.core.files import StrPath
 from sgetools.core.render import render
 from sgetools.engine.request import JobRequest
+from sgetools.engine.trust import check_safe_for_root
 
 MAX_ARGUMENT_BYTES = 128 * 1024 - 1  # Linux's limit on one argument or variable.
 _MAX_DIRECTIVE_SEARCH = 2**20
@@ -24,7 +25,13 @@ _NOT_INHERITED = re.compile(
     r"|QUEUE|REQNAME|REQUEST|RESTARTED|TMP|TMPDIR|PWD|OLDPWD|SHLVL|_"
     r"|BASHOPTS|BASH_VERSINFO|EUID|OPTIND|PPID|SHELLOPTS|UID"
 )
-_SHELL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+# A shell would refuse an assignment to one of its own variables, or evaluate it, and our scripts
+# find a PE's files by PE and TMPDIR. env sets those.
+_EXPORTABLE = re.compile(
+    r"(?!(BASH\w*|E?UID|PPID|GROUPS|SHELLOPTS|OPTIND|S?RANDOM|SECONDS|HISTCMD|LINENO|MAILCHECK"
+    r"|TMOUT|JOBMAX|FUNCNAME|DIRSTACK|PIPESTATUS|EPOCH\w+|_|PE|TMPDIR)$)[A-Za-z_]\w*",
+    re.ASCII,
+)
 _EXPANDED_IN_PATHS = re.compile(r"\n|\$(HOME|USER|JOB_ID|JOB_NAME|HOSTNAME|TASK_ID)")
 
 
@@ -36,6 +43,8 @@ def working_folder(request: JobRequest) -> Path:
         raise InputError(
             f"Grid Engine cannot enter {str(folder)!r}: rename it without {found[0]!r}"
         )
+    # qsub obeys that file, and the job's environment lies beside it.
+    check_safe_for_root(folder / ".sge_request", "submit from a folder of root's")
     return folder
 
 
@@ -100,9 +109,14 @@ def environment_script(request: JobRequest, caller: Mapping[str, str]) -> str:
             raise InputError(f"{name!r} cannot name an environment variable")
         _check_size(f"{name}={value}", f"the variable {name}")
         variables[name] = str(value)
-    exported = {name: value for name, value in variables.items() if _SHELL_NAME.fullmatch(name)}
+    return render("job/environment.sh", **split_variables(variables))
+
+
+def split_variables(variables: Mapping[str, str]) -> dict[str, object]:
+    """The values of the template job/variables.sh."""
+    exported = {name: value for name, value in variables.items() if _EXPORTABLE.fullmatch(name)}
     others = [f"{name}={value}" for name, value in variables.items() if name not in exported]
-    return render("job/environment.sh", exported=exported, others=others)
+    return {"exported": exported, "others": others}
 
 
 def _check_size(text: str, what: str) -> None:

@@ -10,6 +10,7 @@ import os
 import time
 import zlib
 from collections.abc import Callable, Collection
+from functools import partial
 from pathlib import Path
 
 from sgetools.core.errors import ConflictError
@@ -35,10 +36,15 @@ class PrivateFile:
                 f"{self._folder} holds jobs' environments, but is not a folder that only you can "
                 "open: remove it, or submit from another folder"
             )
-        if not (ignore := self._folder / ".gitignore").exists():
+        ignore = self._folder / ".gitignore"
+        if not ignore.exists() or not ignore.stat().st_size:  # A full disk leaves it empty.
             ignore.write_text("*\n")
-        with open(os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            file.write(os.fsencode(text))
+        try:
+            with open(self.path, "xb", opener=partial(os.open, mode=0o600)) as file:
+                file.write(os.fsencode(text))
+        except BaseException:
+            self.remove()
+            raise
 
     def label(self, job_id: int) -> None:
         """Note which job needs the file, for later sweeps."""

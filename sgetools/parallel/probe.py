@@ -10,6 +10,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TypeVar
 
 from sgetools.core.errors import CommandError, InputError, NotAuthorizedError
@@ -19,6 +20,7 @@ from sgetools.engine.cell import Cell
 from sgetools.engine.qstat import existing_jobs
 from sgetools.engine.qsub import parse_qsub_answer
 from sgetools.engine.runner import Runner
+from sgetools.engine.trust import controlled_by_others
 
 log = logging.getLogger(__name__)
 
@@ -75,14 +77,16 @@ def workspace(cell: Cell, user: str | None, parent: StrPath | None) -> Iterator[
     choices = [os.path.abspath(parent)] if parent else [os.getcwd(), runner.environ.get("HOME", "")]
     # The path travels through the PE's own rsh, which may not keep odd characters.
     for choice in filter(re.compile(r"[\w./+-]+").fullmatch, choices):
+        if user == "root" and controlled_by_others(Path(choice).resolve()):
+            continue
         made = space.shell('mktemp -d "$1/pe-verify.XXXXXX"', choice)
         if made.status == 0:
             space.folder = os.fsdecode(made.stdout).strip()
             break
     else:
         raise InputError(
-            f"{user} cannot write in {' or '.join(choices)}, or that path has odd characters: "
-            "name a folder that the nodes share with --dir"
+            f"{user} cannot write in {' or '.join(choices)}, or that path has odd characters or is "
+            "open to other users: name a folder that the nodes share with --dir"
         )
     try:
         yield space
