@@ -89,11 +89,7 @@ def render(rsl: str | None, file: str | None, config: str | None, as_json: bool)
     Example: sgetools globus render '&(jobtype=single)(count=10)(executable=a.out)'
     """
     job = gram.job_from_rsl(_rsl(rsl, file), to_submit=False)
-    script = job_script(job, gram.load_settings(config))
-    if as_json:
-        print_json({**vars(job), "copies": job.copies, "script": script})
-    else:
-        print_text(script)
+    _show(job, gram.load_settings(config), as_json)
 
 
 @globus.command()
@@ -116,7 +112,7 @@ def submit(
         settings = gram.load_settings(config)
         if dry_run:
             described.check_files()
-            print_text(job_script(described, settings))
+            _show(described, settings, as_json)
             return
         status = gram.JobManager(settings).submit(
             described, key=arguments.key if arguments else None
@@ -161,11 +157,14 @@ def rm(job: str, config: str | None, as_json: bool, dry_run: bool) -> None:
     """
     with _error_line(gram.Code.CANCEL_FAILED, as_json):
         job_id, key = _identity(job)
-        if dry_run:
-            print_text(f"cancel job {job_id or job}\n")
-            return
-        status = gram.JobManager(gram.load_settings(config)).cancel(job_id, key=key)
-    _report(status, as_json, f"SUCCESS:{status.state.value}")
+        manager = gram.JobManager(gram.load_settings(config))
+        status = (manager.last_known if dry_run else manager.cancel)(job_id, key=key)
+    if as_json or not dry_run:
+        _report(status, as_json, f"SUCCESS:{status.state.value}")
+    elif status.state in (gram.State.DONE, gram.State.FAILED):
+        say("Nothing to change.")
+    else:
+        print_text(f"cancel job {status.id}\n")
 
 
 @globus.command()
@@ -199,6 +198,14 @@ def _rsl(text: str | None, file: str | None) -> str:
     if text is None and file:
         return read_text("/dev/stdin" if file == "-" else file)
     raise click.UsageError("give the job either as an argument or with --file")
+
+
+def _show(job: gram.GridJob, settings: gram.Settings, as_json: bool) -> None:
+    script = job_script(job, settings)
+    if as_json:
+        print_json({**vars(job), "copies": job.copies, "script": script})
+    else:
+        print_text(script)
 
 
 def _identity(job: str) -> tuple[str, str | None]:

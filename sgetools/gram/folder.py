@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from sgetools.core.errors import ParseError
 from sgetools.core.files import write_atomically
@@ -21,6 +21,7 @@ from sgetools.core.records import read_record
 from sgetools.gram.codes import Code, State
 
 RECORD_VERSION = 1
+_BLOCK = 2**20
 _DAY = 86400
 _KEPT_FOR = 30 * _DAY
 
@@ -50,6 +51,8 @@ class JobFolder:
         self.complaints = self.parts / "complaints"
         """Where the script says why it put itself in error."""
         self._record = path / "grd.json"
+        self._release_mark = path / "grd.released"
+        self._cancel_mark = path / "grd.cancelled"
 
     def lock(self) -> AbstractContextManager[None]:
         return locked(self.path / "grd.lock")
@@ -58,7 +61,10 @@ class JobFolder:
         def build(stored: dict[str, Any]) -> Record:
             record = Record(**stored)
             code = None if record.code is None else Code(record.code)
-            return replace(record, state=State(record.state), code=code)
+            record = replace(record, state=State(record.state), code=code)
+            if not record.is_released and self._release_mark.exists():
+                record = replace(record, is_released=True)
+            return _cancelled(record) if self._cancel_mark.exists() else record
 
         return read_record(self._record, RECORD_VERSION, build)
 
@@ -67,8 +73,19 @@ class JobFolder:
         write_atomically(self._record, text.encode(), 0o600)
         return record
 
+    def note_release(self, record: Record) -> Record:
+        """Quicker than `save`. If a crash loses the note, a poll only releases the job again."""
+        self._release_mark.touch()
+        return replace(record, is_released=True)
+
+    def note_cancel(self, record: Record) -> Record:
+        """An empty file fits on a full disk, and no disk may keep a job running."""
+        with suppress(OSError):
+            self._cancel_mark.touch()
+        return _cancelled(record)
+
     def join_parts(self, stream: str, destination: str) -> None:
-        """Append the tasks' files in numeric order. Each then goes, so a repeat adds nothing."""
+        """Append the tasks' files in numeric order. A repeat goes on where a crash left off."""
         parts = [part for part in self.parts.glob(f"{stream}.*") if part.suffix[1:].isdecimal()]
         if not parts:
             return
@@ -77,10 +94,39 @@ class JobFolder:
         with open(os.open(destination, flags, 0o666), "wb") as joined:
             os.set_blocking(joined.fileno(), True)
             for part in sorted(parts, key=lambda part: int(part.suffix[1:])):
-                with part.open("rb") as file:
-                    shutil.copyfileobj(file, joined)
-                joined.flush()
-                part.unlink()
+                _append(part, joined, destination)
+
+
+def _cancelled(record: Record) -> Record:
+    if record.is_over or record.code:
+        return record
+    return replace(record, code=Code.CANCELLED, reason="the job was cancelled")
+
+
+def _append(part: Path, joined: BinaryIO, destination: str) -> None:
+    # A link appears with its text at one stroke, and needs no room on the disk.
+    mark = part.with_name(f"{part.name}.began-at")
+    with part.open("rb") as file:
+        if not (mark.is_symlink() and _skip_copied(file, destination, int(os.readlink(mark)))):
+            mark.unlink(missing_ok=True)
+            mark.symlink_to(str(os.fstat(joined.fileno()).st_size))
+        shutil.copyfileobj(file, joined)
+    joined.flush()
+    part.unlink()
+    mark.unlink()
+
+
+def _skip_copied(part: BinaryIO, destination: str, offset: int) -> bool:
+    """Read past what stands at `offset` already. False if that is another job's output."""
+    if not os.path.isfile(destination) or os.path.getsize(destination) < offset:
+        return False
+    with open(destination, "rb") as joined:
+        joined.seek(offset)
+        while (theirs := joined.read(_BLOCK)) and (ours := part.read(len(theirs))):
+            if not theirs.startswith(ours):
+                part.seek(0)
+                return False
+    return True
 
 
 def plain_key(key: str) -> str:

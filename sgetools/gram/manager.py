@@ -50,6 +50,7 @@ class JobManager:
         place = f"{os.uname().nodename}-{zlib.crc32(os.fsencode(self.cell.common)):08x}"
         self._home = Path.home() / ".globus" / "grd" / place
         self._withdrawals = self._home / "withdrawals"
+        self._unanswered = self._home / "unanswered"
         self._snapshot = Snapshot(self.cell.runner, self._home, self.settings.poll_interval)
 
     def submit(
@@ -58,8 +59,13 @@ class JobManager:
         """Submit a job, or its RSL. A repeat with the same `key` returns the same job."""
         job = job_from_rsl(job) if isinstance(job, str) else job
         place = self._folder("", key or os.urandom(8).hex(), folder)
+        self._withdraw_unanswered()
         with _failing_as(Code.EXECUTION_FAILED, Code.JOB_FOLDER), place.lock():
             record = place.read()
+            note = self._unanswered / place.path.name
+            if not key and not folder:
+                self._unanswered.mkdir(exist_ok=True)
+                note.touch()
             try:
                 record = record or self._send(job, place, is_indexed=not folder)
                 with suppress(SgeToolsError, OSError):  # It is accepted, and a poll tries again.
@@ -70,6 +76,8 @@ class JobManager:
                 if is_final and os.path.exists(place.parts):  # Made just before the first qsub.
                     submission.withdraw(self.cell, place.job_name, self._withdrawals)
                 raise
+            if not key and not folder:
+                note.unlink()
         return _status(record)
 
     def poll(
@@ -100,11 +108,26 @@ class JobManager:
             if record is None:  # A submit that crashed has given no id, but may have left jobs.
                 left = [] if job_id else submission.ids_by_name(self.cell, place.job_name)
                 record = Record(left or _parse_ids(job_id))
-            if not record.is_over and not record.code:
-                record = replace(record, code=Code.CANCELLED, reason="the job was cancelled")
-                with suppress(OSError):  # A full disk must not keep a job running.
+                with suppress(OSError):
                     place.save(record)
-            return _status(self._advance(place, record, State.FAILED))
+            return _status(self._advance(place, place.note_cancel(record), State.FAILED))
+
+    def last_known(
+        self, job_id: str = "", *, key: str | None = None, folder: StrPath | None = None
+    ) -> Status:
+        """What the job's record says. Nothing is asked of Grid Engine, and nothing changes."""
+        record = self._folder(job_id, key, folder).read() or Record(_parse_ids(job_id))
+        return replace(_status(record), is_current=record.is_over)
+
+    def _withdraw_unanswered(self) -> None:
+        """A submit with no key cannot be repeated, so nobody would release what a kill left."""
+        with suppress(SgeToolsError, OSError):
+            for note in list(self._unanswered.iterdir()):
+                place = self._folder("", note.name, None)
+                with place.lock():  # A submit that is alive holds it until its note is gone.
+                    if note.exists():
+                        self.cell.delete(submission.ids_by_name(self.cell, place.job_name))
+                        note.unlink()
 
     def _send(self, job: GridJob, place: JobFolder, *, is_indexed: bool) -> Record:
         submission.finish_withdrawals(self.cell, self._withdrawals)
@@ -140,7 +163,7 @@ class JobManager:
         if record.is_released or record.code:
             return record
         submission.release(self.cell, record.ids)
-        return place.save(replace(record, is_released=True))
+        return place.note_release(record)
 
     def _state(self, ids: Sequence[int], is_recorded: bool) -> State:
         listing = self._snapshot.current()

@@ -3,21 +3,14 @@
 from __future__ import annotations
 
 import os
-import re
 
 from sgetools.core.render import ShellWord, fill, quote
 from sgetools.core.render import render as render_template
+from sgetools.engine.job_script import split_variables
 from sgetools.gram.folder import JobFolder
 from sgetools.gram.job import GridJob
 from sgetools.gram.request import job_from_rsl
 from sgetools.gram.settings import Settings, load_settings
-
-# A shell would refuse an assignment to one of its own variables, or evaluate it. env sets those.
-_EXPORTABLE = re.compile(
-    r"(?!(BASH\w*|E?UID|PPID|GROUPS|SHELLOPTS|OPTIND|S?RANDOM|SECONDS|HISTCMD|LINENO|MAILCHECK"
-    r"|TMOUT|JOBMAX|FUNCNAME|DIRSTACK|PIPESTATUS|EPOCH\w+|_)$)[A-Za-z_]\w*",
-    re.ASCII,
-)
 
 
 def render(rsl: str, settings: Settings | None = None) -> str:
@@ -32,9 +25,6 @@ def job_script(job: GridJob, settings: Settings, folder: JobFolder | None = None
         fill(word.replace("{count}", str(job.count)), {"machines": "$TMPDIR/machines"})
         for word in (settings.launcher(pe) if pe else ())
     ]
-    variables = job.environment
-    needed = ("PE", "TMPDIR") if pe else ()  # The script finds the PE's files by these.
-    exported = {n: v for n, v in variables.items() if _EXPORTABLE.fullmatch(n) and n not in needed}
     return render_template(
         "gram/job.sh",
         job=job,
@@ -45,8 +35,7 @@ def job_script(job: GridJob, settings: Settings, folder: JobFolder | None = None
         command=[*launcher, job.executable, *job.arguments],
         stdout=_output(job, "stdout", job.stdout, folder),
         stderr=_output(job, "stderr", job.stderr, folder) if job.stderr != job.stdout else None,
-        exported=exported,
-        others=[f"{name}={value}" for name, value in variables.items() if name not in exported],
+        **split_variables(job.environment),
     )
 
 

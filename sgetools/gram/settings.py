@@ -44,6 +44,8 @@ class Settings:
             program, *options = shlex.split(line)
         except ValueError:
             raise InputError(f"the mpirun of {pe} is no command line: {line!r}") from None
+        if not program.isprintable():  # A no-break space, pasted from a web page.
+            raise InputError(f"the mpirun of {pe} has an invisible character: retype {line!r}")
         return [program, *options, *([] if "{count}" in line else ["-np", "{count}"])]
 
 

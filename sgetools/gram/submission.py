@@ -42,11 +42,11 @@ _REFUSALS = (
 
 def send_held(cell: Cell, job: GridJob, settings: Settings, folder: JobFolder) -> list[int]:
     """The ids of all copies, counting those that an earlier attempt left."""
-    ids = ids_by_name(cell, folder.job_name)
+    ids = ids_by_name(cell, folder.job_name) if folder.parts.exists() else []
     if len(ids) < job.copies:
         job.check_files()
         _check_launcher(job, settings)
-    folder.parts.mkdir(mode=0o700, exist_ok=True)
+    folder.parts.mkdir(mode=0o700, exist_ok=True)  # Also the sign that a qsub may have run.
     script = os.fsencode(job_script(job, settings, folder))
     try:
         while len(ids) < job.copies:

@@ -203,7 +203,6 @@ def test_an_unreachable_qmaster_is_never_done(sge_fresh_sandbox, home):
         with pytest.raises(GramError) as caught:
             call()
         assert caught.value.code == code
-    assert not list(home.rglob("withdrawals"))  # That submit never came to a qsub.
     sge_fresh_sandbox.start_qmaster()
     assert (manager.poll(job.id).code, cell.jobs()) == (Code.CANCELLED, [])
 

@@ -136,7 +136,7 @@ def test_a_launcher_with_a_machine_file_and_a_library_path():
     text = script(
         "(jobtype=mpi)(count=4)(parallel_environment=p4)(directory=/d)(library_path=/l /m)"
     )
-    assert '\nmpirun -machinefile "$TMPDIR/machines" -np 4 /d/a.out\n' in text
+    assert '\nset -- mpirun -machinefile "$TMPDIR/machines" -np 4 /d/a.out\n' in text
     assert "\nexport LD_LIBRARY_PATH=/l:/m\n" in text
 
 
