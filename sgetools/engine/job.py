@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-from sgetools.core.errors import CommandError, NotFoundError
+from sgetools.core.errors import CommandError, NotFoundError, SgeToolsError
 from sgetools.core.tasks import TaskRange
 from sgetools.engine.accounting import AccountingRecord
 from sgetools.engine.job_details import JobDetails
 from sgetools.engine.job_rows import JobRow
 from sgetools.engine.patience import Patience
+from sgetools.engine.private_files import PrivateFile, remove_ended
 from sgetools.engine.qstat import job_details
 from sgetools.engine.request import HasId, as_jobs, job_id
 from sgetools.engine.results import JobResult
@@ -33,9 +34,9 @@ class Job:
         watcher: Watcher,
         watched: Watched,
         warnings: tuple[str, ...] = (),
-        tidy: Callable[[], None] = lambda: None,
+        file: PrivateFile | None = None,
     ) -> None:
-        self._runner, self._watcher, self._watched, self._tidy = runner, watcher, watched, tidy
+        self._runner, self._watcher, self._watched, self._file = runner, watcher, watched, file
         self._first_position = watched.position
         self.warnings = warnings
         """What qsub or a site's hook printed beside the id."""
@@ -120,14 +121,15 @@ def wait_for(jobs: Sequence[Job], timeout: float | None, grace: float | None) ->
             job._watched.reopen()
     patience = Patience(timeout)
     for watcher in {job._watcher for job in jobs}:
-        watcher.wait([job._watched for job in jobs if job._watcher is watcher], patience, grace)
+        its = [job for job in jobs if job._watcher is watcher]
+        watcher.wait([job._watched for job in its], patience, grace)
+        if files := [job._file for job in its if job._file and not job._watched.in_error]:
+            with suppress(OSError, SgeToolsError):
+                remove_ended(files, watcher.listed, patience.limit(its[0]._runner))
     results = []
     for job in jobs:
         assert job._watched.result is not None
         results.append(job._watched.result)
-        if not job._watched.in_error:
-            with suppress(OSError):
-                job._tidy()
     return results
 
 

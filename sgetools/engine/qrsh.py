@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from sgetools.core import errors
 from sgetools.core.process import Completed, run_process
 from sgetools.core.render import quote
-from sgetools.engine.private_files import PrivateFile
+from sgetools.engine.private_files import TOKENS_VARIABLE, PrivateFile
 from sgetools.engine.qsub import PreparedCommand
 
 if TYPE_CHECKING:
@@ -83,19 +83,22 @@ class RemoteCommand(PreparedCommand):
         # qrsh splits its arguments anew, and hangs on a large input, so both travel in files.
         name = [] if "-N" in self.options else ["-N", self.default_name]
         when = [] if "-now" in self.options else ["-now", "n"]
+        tokens = [self._environment_file.token]
         with ExitStack() as files:
 
             def in_file(text: str) -> str:
                 file = PrivateFile(self.folder, self._runner.location)
                 files.callback(file.remove)
                 file.write(text)
+                tokens.append(file.token)
                 return quote(os.path.relpath(file.path, self.folder))
 
             files.callback(self._environment_file.remove)
             self._environment_file.write(self._environment)
             line = f"echo job-{mark}-$JOB_ID; exec /bin/sh {in_file(self._script(start_mark=mark))}"
             line += "" if stdin is None else f" <{in_file(stdin)}"
-            command = ["qrsh", "-cwd", *name, *when, *more, *self.options, line]
+            needs = ["-v", f"{TOKENS_VARIABLE}={':'.join(tokens)}"]
+            command = ["qrsh", "-cwd", *needs, *name, *when, *more, *self.options, line]
             yield self._runner.argv(command, str(self.folder))
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from sgetools.engine.job_details import JobDetails, parse_job_details
 from sgetools.engine.job_rows import JobRow, parse_jobs
@@ -25,8 +25,12 @@ def job_details(runner: Runner, job_id: int) -> JobDetails | None:
     return next(iter(parse_job_details(qstat(runner, "-j", str(job_id)))), None)
 
 
+def details_of(runner: Runner, job_ids: Sequence[int]) -> Iterator[JobDetails]:
+    """Of those that exist. Unlike a list, `-j` cannot be narrowed by an sge_qstat file."""
+    for start in range(0, len(job_ids), 1000):
+        batch = ",".join(map(str, job_ids[start : start + 1000]))
+        yield from parse_job_details(qstat(runner, "-j", batch))
+
+
 def existing_jobs(runner: Runner, job_ids: Sequence[int]) -> set[int]:
-    """Which of these jobs exist. Unlike a list, `-j` cannot be narrowed by an sge_qstat file."""
-    batches = (job_ids[start : start + 1000] for start in range(0, len(job_ids), 1000))
-    answers = (qstat(runner, "-j", ",".join(map(str, batch))) for batch in batches)
-    return {job.id for answer in answers for job in parse_job_details(answer)}
+    return {job.id for job in details_of(runner, job_ids)}

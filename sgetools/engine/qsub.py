@@ -21,7 +21,6 @@ from sgetools.engine.feasibility import UNSUITABLE, TotalOf, examine, verify
 from sgetools.engine.job import Job
 from sgetools.engine.private_files import PrivateFile
 from sgetools.engine.qconf import Qconf
-from sgetools.engine.qstat import existing_jobs
 from sgetools.engine.request import JobRequest, derive_job_name
 from sgetools.engine.runner import Runner
 from sgetools.engine.waiting import Watcher
@@ -142,9 +141,9 @@ class Submission(PreparedCommand):
         # The job exists: tidying must not make its submission look like a failure.
         with suppress(errors.SgeToolsError, OSError):
             self._environment_file.label(job_id)
-            self._environment_file.sweep(lambda ids: existing_jobs(self._runner, ids))
+            self._environment_file.sweep(self._runner)
         watched = Watched(job_id, pwd.getpwuid(os.getuid()).pw_name, tasks, position)
-        return Job(self._runner, self._watcher, watched, warnings, self._environment_file.remove)
+        return Job(self._runner, self._watcher, watched, warnings, self._environment_file)
 
 
 def may_be_queued(error: BaseException) -> bool:

@@ -11,7 +11,7 @@ import os
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from sgetools.core.units import parse_duration
 from sgetools.engine.accounting import AccountingFile
@@ -33,6 +33,11 @@ class Watcher:
         self._rows: dict[int, list[JobRow]] = {}
         self._polled = -math.inf
         self._reporting: Mapping[str, str] | None = None
+
+    @property
+    def listed(self) -> Collection[int]:
+        """The ids in the latest poll."""
+        return self._rows.keys()
 
     def rows(
         self, jobs: Sequence[Watched], max_age: float, runner: Runner
