@@ -21,7 +21,7 @@ from sgetools.engine.job_rows import JobRow
 from sgetools.engine.patience import Patience
 from sgetools.engine.qstat import job_details, list_jobs, qstat
 
-_SUBMISSION_TIME = 60
+SUBMISSION_TIME = 60
 _PING_TIME = 2
 
 
@@ -60,7 +60,7 @@ class QueueView:
             return Tasks()
         if attempt.job is None and not self.recover_id(manifest, attempt):
             age = time.time() - (attempt.folder / "attempt.json").stat().st_mtime
-            return Tasks(is_hidden=age < _SUBMISSION_TIME)
+            return Tasks(is_hidden=age < SUBMISSION_TIME)
         assert attempt.job is not None
         if manifest.owner not in self._listings:
             self._listings[manifest.owner] = list_jobs(self._runner, [manifest.owner])

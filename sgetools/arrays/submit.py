@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import pwd
+import re
 import shutil
 import time
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from itertools import count, repeat
 from pathlib import Path
 from typing import Any
 
+from sgetools.arrays import queue_view
 from sgetools.arrays.attempts import PreparedAttempt, plan_attempt
 from sgetools.arrays.folder import DEFAULT_PARENT, Attempt, Layout, Manifest, attempt_folder
 from sgetools.arrays.inputs import Commands, Rows
@@ -110,6 +112,9 @@ class ArraySubmission:
 
     def send(self) -> Run:
         _check_unused(self.folder)
+        if _is_unsent(self.folder):
+            for path in self.folder.iterdir():
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
         made = [path for path in (self.folder, *self.folder.parents) if not path.exists()]
         attempts = self._prepared.attempt.folder.parent
         attempts.mkdir(parents=True)  # Of two callers, one fails here.
@@ -170,8 +175,21 @@ def _output(path: StrPath | None, cwd: Path, ending: str) -> str | None:
     return text
 
 
+def _is_unsent(folder: Path) -> bool:
+    """Whether it holds only what a submission writes before it has an attempt to send."""
+    paths = [*folder.glob("*"), *folder.glob("attempts/*")]
+    ours = r"attempts|run\.json|\.run\.json\.\w+|\.[0-9a-f]{16}"
+    return (folder / "attempts").is_dir() and all(re.fullmatch(ours, p.name) for p in paths)
+
+
 def _check_unused(folder: Path) -> None:
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+    if _is_unsent(folder):
+        if time.time() - (folder / "attempts").stat().st_mtime < queue_view.SUBMISSION_TIME:
+            raise ConflictError(
+                f"a submission into {folder} is under way, or was interrupted just now: "
+                "try again in a minute"
+            )
+    elif folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise ConflictError(
             f"{folder} is not empty, and a run needs a folder of its own: choose another. "
             "To run an earlier run's failed rows again, retry it."

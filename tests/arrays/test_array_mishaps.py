@@ -16,7 +16,7 @@ from sgetools.core.errors import InputError, QmasterTimeoutError
 
 @pytest.fixture(autouse=True)
 def no_submitter_is_alive(monkeypatch):
-    monkeypatch.setattr(queue_view, "_SUBMISSION_TIME", 0)
+    monkeypatch.setattr(queue_view, "SUBMISSION_TIME", 0)
 
 
 def queued_rows(cell):
@@ -34,6 +34,8 @@ def test_a_broken_submit_leaves_no_job_unknown(sge_sandbox, cell, mishap):
             run.retry(hold=True)
             assert (run.status().pending, queued_rows(cell)) == (2, 2)
             run.cancel()
+        elif mishap == "kill":
+            submit_array(cell, ["true"], 2, hold=True, folder=f"r{step}").cancel()
         if mishap == "full":
             assert Path(f"r{step}/run.json").exists() == (done.returncode == 0)
             assert done.stdout != "0\n"
