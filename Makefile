@@ -13,9 +13,10 @@ GLOBUS_PACKAGES = openssl globus-gatekeeper globus-gram-job-manager globus-gram-
 
 BIN = $(abspath $(VENV))/bin
 get_packages = $(if $(filter yes,$(SYSTEM_PACKAGES)),sh scripts/system-packages.sh $(1),true)
+# Tests and benchmarks run jobs as several users, which takes root.
+AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo env -u SUDO_USER -u SUDO_UID PYTHONDONTWRITEBYTECODE=1)
 # Where ordinary users may not make namespaces, as on Ubuntu 24.04, the sandbox needs sudo.
-AS_ABLE_USER = $$(unshare --user --map-root-user --net true 2>/dev/null || \
-	[ "$$(id -u)" = 0 ] || echo sudo env PYTHONDONTWRITEBYTECODE=1)
+AS_ABLE_USER = $$(unshare --user --map-root-user --net true 2>/dev/null || echo $(AS_ROOT))
 
 .PHONY: demo test lint docs benchmark demo-packages test-packages
 .DEFAULT_GOAL := demo
@@ -24,7 +25,7 @@ demo: $(VENV)/installed
 	@$(AS_ABLE_USER) env PATH="$(BIN):$$PATH" sgetools sandbox run --nodes 3 -- sh scripts/demo.sh
 
 test: lint
-	$(AS_ABLE_USER) "$(BIN)/pytest" -q -p no:cacheprovider -n 4 --dist loadfile $(ARGS)
+	$(AS_ROOT) "$(BIN)/pytest" -q -p no:cacheprovider -n 4 --dist loadfile $(ARGS)
 
 lint: $(VENV)/installed-dev
 	"$(BIN)/ruff" check .
@@ -38,7 +39,7 @@ docs: $(VENV)/installed-dev
 
 benchmark: $(VENV)/installed-dev
 	@$(call get_packages,parallel)
-	$(AS_ABLE_USER) "$(BIN)/python" -m benchmarks $(ARGS)
+	$(AS_ROOT) "$(BIN)/python" -m benchmarks $(ARGS)
 
 demo-packages:
 	@$(call get_packages,$(DEMO_PACKAGES))
