@@ -20,9 +20,12 @@ def read_pes():
         return [subprocess.check_output(["qconf", "-sp", name]) for name in names]
 
     for count, target in ((10, None), (100, 10), (1000, None)):
-        cell.config.plan("pe", {f"pe{n}": {"slots": n} for n in range(count)}).apply()
+        current = {pe.name: pe for pe in cell.config.all("pe")}
+        wanted = {f"pe{n}": {"slots": n} for n in range(count)}
+        cell.config.plan_batch("pe", wanted, current).apply()
         assert len(cell.config.all("pe")) == len(one_by_one()) == count
         calls = lambda: Cell().config.all("pe"), command(SGETOOLS, "pe", "list"), one_by_one
         by_import, by_command, loop = medians(*calls, rounds=15 if count < 1000 else 3)
-        yield speedup(f"Read {count:,} PEs, import", by_import, "a qconf call each", loop, target)
-        yield speedup(f"`pe list`, {count:,} PEs", by_command, "a qconf call each", loop)
+        size, baseline = f"{count:,} PEs", "a qconf call each"
+        yield speedup(("read PEs", "import", size), by_import, baseline, loop, target)
+        yield speedup(("pe list", "command", size), by_command, baseline, loop)

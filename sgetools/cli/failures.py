@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import signal
 import sys
@@ -11,16 +12,14 @@ from contextlib import contextmanager
 import click
 
 from sgetools.core.errors import InputError, SgeToolsError
+from sgetools.core.interruptions import endings_raised
 
 
 @contextmanager
 def reported() -> Iterator[None]:
-    # As an exception, a signal lets a plan undo itself and a sandbox clean up.
-    endings = [s for s in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(s) == signal.SIG_DFL]
-    for ending in endings:
-        signal.signal(ending, lambda number, frame: sys.exit(128 + number))
     try:
-        yield
+        with endings_raised():  # So that a plan can undo itself, and a sandbox clean up.
+            yield
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
     except BrokenPipeError:
@@ -31,7 +30,6 @@ def reported() -> Iterator[None]:
         sys.exit(2 if isinstance(error, InputError) else 1)
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
-        raise click.ClickException(f"{where}{error.strerror or error}") from None
-    finally:
-        for ending in endings:
-            signal.signal(ending, signal.SIG_DFL)
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        remedy = ". Make room there, and run the command again." if is_full else ""
+        raise click.ClickException(f"{where}{error.strerror or error}{remedy}") from None

@@ -9,12 +9,13 @@ import tempfile
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Union
+from typing import Optional, Union
 
 from sgetools.core.errors import InputError
-from sgetools.core.plan import OnUndo, Plan, Step
+from sgetools.core.plan import OnUndo, Plan, Step, stale
 
 StrPath = Union[str, "os.PathLike[str]"]
+_State = Optional[tuple[bytes, int]]
 MAX_SETTINGS_BYTES = 4 * 2**20
 
 
@@ -29,60 +30,89 @@ def read_text(path: StrPath, limit: int = MAX_SETTINGS_BYTES) -> str:
     return text
 
 
-def write_atomically(path: Path, data: bytes, mode: int = 0o644) -> None:
-    """Readers, running scripts among them, see the old file or the new one, whole."""
-    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+def write_atomically(path: Path, data: bytes, mode: int = 0o644, *, sync: bool = True) -> None:
+    """Readers, running scripts among them, see the old file or the new one, whole.
+
+    Without `sync`, that holds unless the machine loses power.
+    """
     try:
-        with open(descriptor, "wb") as file:
-            file.write(data)
-            file.flush()
-            _give_to_owner_of(path if path.exists() else path.parent, descriptor)
-            os.fchmod(descriptor, mode)
-            os.fsync(descriptor)
-        os.replace(temporary, path)
-    except BaseException:
-        Path(temporary).unlink(missing_ok=True)
-        raise
+        descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+        try:
+            with open(descriptor, "wb") as file:
+                file.write(data)
+                file.flush()
+                give_to_owner_of(path if path.exists() else path.parent, descriptor)
+                os.fchmod(descriptor, mode)
+                if sync:
+                    os.fsync(descriptor)
+            os.replace(temporary, path)
+        except BaseException:
+            Path(temporary).unlink(missing_ok=True)
+            raise
+    except OSError as error:
+        # It would name the temporary file or, on a full disk, none.
+        raise OSError(error.errno, error.strerror, str(path)) from None
 
 
-def plan_write(path: Path, text: str, mode: int = 0o644) -> Plan:
+def plan_write(path: Path, text: str, mode: int = 0o644, *, sync: bool = True) -> Plan:
     data = text.encode(errors="surrogateescape")
     before = _state(path)
     if before == (data, mode):
         return Plan()
-
-    def write(on_undo: OnUndo) -> None:
-        _make_folder(path.parent, on_undo)
-        write_atomically(path, data, mode)
-        on_undo(partial(write_atomically, path, *before) if before else path.unlink)
-
-    if before is None:
-        return Plan((Step(f"write {path}", write),))
-    old_lines = before[0].decode(errors="replace").splitlines()
-    diff = difflib.unified_diff(old_lines, text.splitlines(), n=1, lineterm="")
-    return Plan((Step(f"rewrite {path}", write, "\n".join(list(diff)[2:])),))
+    action = partial(_change, path, (data, mode), sync)
+    step = Step(f"write {path}", action)
+    if before is not None:
+        old_lines = before[0].decode(errors="replace").splitlines()
+        diff = difflib.unified_diff(old_lines, text.splitlines(), n=1, lineterm="")
+        step = Step(f"rewrite {path}", action, "\n".join(list(diff)[2:]))
+    return Plan((step,), checks=(partial(_require, path, before, (data, mode)),))
 
 
-def plan_delete(path: Path) -> Plan:
-    """Delete a file, and its folder if that is then empty."""
+def plan_delete(path: Path, *, volatile: bool = False) -> Plan:
+    """Delete a file, and its folder if that is then empty.
+
+    A `volatile` file, such as a daemon's status, goes even if it has changed in the meantime.
+    """
     before = _state(path)
     if before is None:
         return Plan()
-
-    def restore() -> None:
-        _make_folder(path.parent, lambda undo: None)
-        write_atomically(path, *before)
-
-    def delete(on_undo: OnUndo) -> None:
-        path.unlink()
-        on_undo(restore)
-        with suppress(OSError):
-            path.parent.rmdir()
-
-    return Plan((Step(f"delete {path}", delete),))
+    step = Step(f"delete {path}", partial(_change, path, None, True))
+    return Plan((step,), checks=() if volatile else (partial(_require, path, before, None),))
 
 
-def _state(path: Path) -> tuple[bytes, int] | None:
+def _require(path: Path, *expected: _State) -> None:
+    if _state(path) not in expected:
+        raise stale(path)
+
+
+def _change(path: Path, wanted: _State, sync: bool, on_undo: OnUndo) -> None:
+    before = _state(path)
+
+    def undo() -> None:
+        if _state(path) == before:
+            return
+        if before:
+            _make_folder(path.parent, lambda undo: None)
+            write_atomically(path, *before)
+        else:
+            path.unlink()
+
+    if wanted:
+        _make_folder(path.parent, on_undo)
+    on_undo(undo)  # First, since a signal may come between any two lines.
+    if wanted:
+        write_atomically(path, *wanted, sync=sync)
+    else:
+        path.unlink(missing_ok=True)
+        _remove_if_empty(path.parent)
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
+
+
+def _state(path: Path) -> _State:
     try:
         return path.read_bytes(), stat.S_IMODE(path.stat().st_mode)
     except FileNotFoundError:
@@ -92,13 +122,13 @@ def _state(path: Path) -> tuple[bytes, int] | None:
 def _make_folder(folder: Path, on_undo: OnUndo) -> None:
     if not folder.is_dir():
         _make_folder(folder.parent, on_undo)
-        folder.mkdir()
-        _give_to_owner_of(folder.parent, folder)
+        on_undo(partial(_remove_if_empty, folder))
+        folder.mkdir(exist_ok=True)
+        give_to_owner_of(folder.parent, folder)
         folder.chmod(0o755)  # Every user's jobs read it, whatever the admin's umask.
-        on_undo(folder.rmdir)
 
 
-def _give_to_owner_of(model: Path, target: Path | int) -> None:
+def give_to_owner_of(model: Path, target: Path | int) -> None:
     """What root makes in the admin user's folders stays that user's to change."""
     if os.geteuid() == 0:
         status = model.lstat()

@@ -5,20 +5,23 @@ from __future__ import annotations
 import dataclasses
 import os
 import pwd
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Optional, Union
 
 from sgetools.core import errors
-from sgetools.core.plan import OnUndo, Plan, Step, Undo
+from sgetools.core.plan import OnUndo, Plan, Step, Undo, stale
+from sgetools.engine.cell_lock import cell_locked
 from sgetools.engine.field_values import join_list, same_value
-from sgetools.engine.kinds import KINDS, Kind, kind_named
+from sgetools.engine.kinds import KINDS, OF_HOSTS, Kind, kind_named
 from sgetools.engine.qconf import Fields, Qconf, check_name
 
 Value = Union[str, int, float, bool, Iterable[str], Mapping[str, object], None]
 Changes = Optional[Mapping[str, Value]]
 _Edit = Optional[Mapping[str, Optional[str]]]
-_OPTIONAL_CONFIG_FIELDS = ("max_advance_reservations", "libjvm_path", "additional_jvm_args")
+OPTIONAL_CONFIG_FIELDS = ("max_advance_reservations", "libjvm_path", "additional_jvm_args")
+_MANY_LINES = (("quota", "limit"), ("sharetree", "nodes"))
 _TYPE_DEFAULTS = {
     "BOOL": {"relop": "=="},
     **{
@@ -33,22 +36,25 @@ class Config(Qconf):
 
     def add(self, kind: str, name: str, /, **fields: Value) -> Plan:
         """Create an object. Fields that are not given take the cell's defaults."""
-        existing = self.find(kind, name)
-        plan = self.plan(kind, {name: fields})
-        if plan and existing is not None:
-            raise errors.ConflictError(
-                f"{KINDS[kind].title} {name!r} already exists with other values: use change()"
-            )
-        return plan.apply()
+        with self.locked():
+            existing = self.find(kind, name)
+            plan = self.plan(kind, {name: fields})
+            if plan and existing is not None:
+                raise errors.ConflictError(
+                    f"{KINDS[kind].title} {name!r} already exists with other values: use change()"
+                )
+            return plan.apply()
 
     def change(self, kind: str, name: str = "global", /, **fields: Value) -> Plan:
         """Set the given fields of an object, and keep the others."""
-        self.get(kind, name)
-        return self.plan(kind, {name: fields}).apply()
+        with self.locked():
+            self.get(kind, name)
+            return self.plan(kind, {name: fields}).apply()
 
-    def delete(self, kind: str, name: str) -> Plan:
+    def delete(self, kind: str, name: str = "global") -> Plan:
         """Delete an object, if it exists."""
-        return self.plan(kind, {name: None}).apply()
+        with self.locked():
+            return self.plan(kind, {name: None}).apply()
 
     def plan(self, kind: str, objects: Mapping[str, Changes]) -> Plan:
         """The steps that give each named object these fields, creating it if need be.
@@ -58,20 +64,46 @@ class Config(Qconf):
         spec = kind_named(kind)
         for name in objects:
             check_name(spec, name)
-        current = self._read(spec, list(objects))
-        edits: dict[str, _Edit] = {}
-        for name, changes in objects.items():
-            edit = None if changes is None else {f: _text(spec, f, v) for f, v in changes.items()}
-            if edit and kind == "complex" and current[name] is None:
-                edit = {**_TYPE_DEFAULTS.get(str(edit.get("type")).upper(), {}), **edit}
-            if edit and kind == "config":
-                edit = self._config_edit(name, edit)
-            if not _satisfied(current[name], edit):
-                _check_edit(spec, name, current[name], edit)
-                edits[name] = edit
+        if kind in OF_HOSTS and len(objects) > 1:  # Alone, a host is found by any of its names.
+            return Plan.join(self.plan(kind, {name: fields}) for name, fields in objects.items())
+        current = self._read(spec, list(objects)) if objects else {}
+        if not (edits := self._edits(spec, objects, current)):
+            return Plan()
         # Complexes change only as a whole table, so they make one step.
-        batches = [edits] if kind == "complex" and edits else [{n: e} for n, e in edits.items()]
-        return Plan(tuple(self._step(spec, batch, current) for batch in batches))
+        batches = [edits] if kind == "complex" else [{n: e} for n, e in edits.items()]
+        return Plan(
+            tuple(self._step(spec, batch, current) for batch in batches),
+            checks=(partial(self.require_unchanged, kind, edits, current),),
+            guards=(self.locked,),
+        )
+
+    def plan_batch(
+        self, kind: str, objects: Mapping[str, Changes], current: Mapping[str, Fields]
+    ) -> Plan:
+        """As `plan`, but as one step of few qconf calls, which takes the objects in their order.
+
+        `current` is what they will be when its turn comes, so the plan cannot tell whether it
+        has gone stale: see `require_unchanged`. Hosts are named as by `host_name`.
+        """
+        spec = kind_named(kind)
+        edits = self._edits(spec, objects, current)
+        for name in edits:
+            check_name(spec, name)
+        return Plan((self._step(spec, edits, current),), guards=(self.locked,)) if edits else Plan()
+
+    def require_unchanged(
+        self, kind: str, edits: Mapping[str, _Edit], planned_from: Mapping[str, Fields]
+    ) -> None:
+        """Raises `ConflictError` if these edits would now overwrite someone's later change."""
+        for name, now in self._read(KINDS[kind], list(edits)).items():
+            old, edit = planned_from.get(name), edits[name]
+            if now is None or old is None:
+                is_as_it_was = now is None and old is None
+            else:
+                fields = set(old if edit is None else edit) - set(KINDS[kind].read_only)
+                is_as_it_was = all(now.get(field) == old.get(field) for field in fields)
+            if not (is_as_it_was or _satisfied(now, edit)):
+                raise stale(f"the {KINDS[kind].title} {name}")
 
     def plan_complex_values(self, values: Mapping[str, Value], host: str = "global") -> Plan:
         """The step that sets these capacities and keeps the others. None removes one."""
@@ -90,13 +122,21 @@ class Config(Qconf):
             _check_stored(f"host {host}", before, changes, self.complex_values(host))
 
         words = ", ".join(f"no {n}" if v is None else f"{n}={v}" for n, v in changes.items())
-        return Plan((Step(f"set complex_values of {host}: {words}", action),))
+        return Plan(
+            (Step(f"set complex_values of {host}: {words}", action),), guards=(self.locked,)
+        )
 
     def as_manager(self, plan: Plan) -> Plan:
-        """The plan, refusing any caller but a manager before it takes its first step."""
-        return dataclasses.replace(plan, checks=(self._require_manager, *plan.checks))
+        """The plan, refusing any caller but a manager, and taken while no other admin's is."""
+        guards = dict.fromkeys((self._manager_only, self.locked, *plan.guards))
+        return dataclasses.replace(plan, guards=tuple(guards))
 
-    def _require_manager(self) -> None:
+    def locked(self) -> AbstractContextManager[None]:
+        """Keeps other admins' plans waiting, so that one made in the block cannot go stale."""
+        return cell_locked(self._runner.location.common)
+
+    @contextmanager
+    def _manager_only(self) -> Iterator[None]:
         user = pwd.getpwuid(os.getuid()).pw_name
         managers = self.names("manager")
         # Some dialects list groups; the qmaster then has the last word.
@@ -105,45 +145,75 @@ class Config(Qconf):
                 f"{user} is no Grid Engine manager. Run this as one ({', '.join(managers)}), "
                 f"or have one run: qconf -am {user}"
             )
+        yield
 
-    def _config_edit(self, name: str, edit: Mapping[str, str | None]) -> dict[str, str | None]:
-        """qconf would store a misspelt field, and drop a global one that is left out."""
-        known = {*self.get("config"), *_OPTIONAL_CONFIG_FIELDS, *(self.find("config", name) or ())}
-        for field in edit:
-            if field not in known:
-                raise errors.unknown("field of a configuration", field, known)
-        return {f: "none" if v is None and name == "global" else v for f, v in edit.items()}
+    def _edits(
+        self, kind: Kind, objects: Mapping[str, Changes], current: Mapping[str, Fields]
+    ) -> dict[str, _Edit]:
+        """Those that change something, as checked text."""
+        edits: dict[str, _Edit] = {}
+        cell_wide = list(self.get("config")) if kind.name == "config" and objects else []
+        for name, changes in objects.items():
+            old = current.get(name)
+            edit = None if changes is None else {f: _text(kind, f, v) for f, v in changes.items()}
+            if edit and kind.name == "complex" and old is None:
+                edit = {**_TYPE_DEFAULTS.get(str(edit.get("type")).upper(), {}), **edit}
+            if edit and kind.name == "config":
+                edit = _config_edit(name, edit, {*cell_wide, *(old or ())})
+            if not _satisfied(old, edit):
+                _check_edit(kind, name, old, edit)
+                edits[name] = edit
+        return edits
 
     def _step(self, kind: Kind, edits: Mapping[str, _Edit], current: Mapping[str, Fields]) -> Step:
         verbs, lines = set(), []
         for name, edit in edits.items():
-            old = current[name]
+            old = current.get(name)
             verbs.add("delete" if edit is None else "add" if old is None else "change")
-            changed = _differing(old or {}, edit or {})
             shown = [
                 f"{field} {new}" if old is None else f"{field} {old.get(field)} -> {new}"
-                for field, new in changed.items()
+                for field, new in _differing(old or {}, edit or {}).items()
             ]
-            lines += [", ".join(shown)] if kind.name == "complex" and shown else shown
+            if kind.name == "complex":
+                lines += [", ".join(shown)] if shown else []
+            elif len(edits) == 1:
+                lines += shown
+            elif old is not None:
+                lines += [f"{name}: {line}" for line in shown]
         description = f"{'/'.join(sorted(verbs))} {kind.title} {', '.join(edits)}"
         return Step(description, partial(self._apply, kind, edits), "\n".join(lines))
 
     def _apply(self, kind: Kind, edits: Mapping[str, _Edit], on_undo: OnUndo) -> None:
         # Read again, since earlier steps or other admins may have changed other fields.
         before = self._read(kind, list(edits))
+        edits = {name: edit for name, edit in edits.items() if not _satisfied(before[name], edit)}
+        if not edits:
+            return
         new = [name for name, edit in edits.items() if edit is not None and before[name] is None]
         templates = self._templates(kind, new)
         after = {
-            name: None if edit is None else _edited(kind, templates.get(name, before[name]), edit)
-            for name, edit in edits.items()
+            n: None if edit is None else _edited(kind, n, templates.get(n, before[n]), edit)
+            for n, edit in edits.items()
         }
 
         def undo() -> None:
             now = self._read(kind, list(edits))
-            if changed := {name: old for name, old in before.items() if now[name] != old}:
+            former = {n: _reverted(now[n], before[n], edits[n]) for n in reversed(list(edits))}
+            if changed := {name: old for name, old in former.items() if now[name] != old}:
                 self._store(kind, now, changed)
 
-        _attempt(partial(self._store, kind, before, after), undo, on_undo)
+        try:
+            _attempt(partial(self._store, kind, before, after), undo, on_undo)
+        except errors.CommandError as error:
+            culprits = list(edits)
+            if len(edits) > 1:
+                on_undo(undo)  # The others may have gone through.
+                now = self._read(kind, culprits)
+                culprits = [name for name in culprits if now[name] == before[name]] or culprits
+            what = "complexes" if kind.name == "complex" else f"{kind.title} {culprits[0]}"
+            raise type(error)(
+                f"{what}: {error}", command=error.command, output=error.output
+            ) from None
         for name, stored in self._read(kind, list(edits)).items():
             _check_stored(f"{kind.title} {name}", before[name], edits[name], stored)
 
@@ -172,10 +242,22 @@ def _attempt(change: Callable[[], None], undo: Undo, on_undo: OnUndo) -> None:
     on_undo(undo)
 
 
+def _config_edit(
+    name: str, edit: Mapping[str, str | None], in_use: Iterable[str]
+) -> dict[str, str | None]:
+    """qconf would store a misspelt field, and drop a global one that is left out."""
+    known = {*in_use, *OPTIONAL_CONFIG_FIELDS}
+    for field in edit:
+        if field not in known:
+            raise errors.unknown(f"field of the configuration {name}", field, known)
+    needed = known - {*OPTIONAL_CONFIG_FIELDS} if name == "global" else ()
+    return {f: "none" if v is None and f in needed else v for f, v in edit.items()}
+
+
 def _text(kind: Kind, field: str, value: Value) -> str | None:
     if value is None:
         return None if kind.name == "config" else "NONE"
-    is_rules = (kind.name, field) == ("quota", "limit")
+    is_rules = (kind.name, field) in _MANY_LINES
     if isinstance(value, bool):
         words = (
             ("NO", "YES") if kind.name == "complex" and field != "default" else ("FALSE", "TRUE")
@@ -207,22 +289,30 @@ def _satisfied(current: Fields, edit: _Edit) -> bool:
 
 def _check_edit(kind: Kind, name: str, current: Fields, edit: _Edit) -> None:
     if edit is None or current is None:
-        if kind.name == "scheduler" or (edit is None and name == "global"):
+        if kind.name == "scheduler" or (kind.name in OF_HOSTS and name == "global"):
             raise errors.InputError(f"the global {kind.title} can only be changed")
     else:
-        _edited(kind, current, edit)
+        _edited(kind, name, current, edit)
     for field in _differing(current or {}, edit or {}):
         if field in kind.read_only or (field == kind.key and edit and edit[field] != name):
             raise errors.InputError(f"{field} of a {kind.title} cannot be set")
 
 
-def _edited(kind: Kind, base: Fields, edit: Mapping[str, str | None]) -> dict[str, str]:
+def _edited(kind: Kind, name: str, base: Fields, edit: Mapping[str, str | None]) -> dict[str, str]:
     fields = base or {}
     for field in edit:
         # Only configurations have optional fields.
         if field not in fields and kind.name != "config":
-            raise errors.unknown(f"field of a {kind.title}", field, fields)
+            raise errors.unknown(f"field of the {kind.title} {name}", field, fields)
     return {field: value for field, value in {**fields, **edit}.items() if value is not None}
+
+
+def _reverted(now: Fields, before: Fields, edit: _Edit) -> Fields:
+    """Only the edited fields go back, since others may have changed in the meantime."""
+    if now is None or before is None or edit is None:
+        return before
+    fields = {**now, **{field: before.get(field) for field in edit}}
+    return {field: value for field, value in fields.items() if value is not None}
 
 
 def _check_stored(what: str, before: Fields, edit: _Edit, stored: Fields) -> None:
@@ -236,7 +326,8 @@ def _check_stored(what: str, before: Fields, edit: _Edit, stored: Fields) -> Non
             field for field in _differing(stored, edit) if stored.get(field) == old.get(field)
         ]
     if ignored:
+        kept = [f"{f} (still {stored.get(f)})" if edit and stored else f for f in ignored]
         raise errors.CommandError(
-            f"qconf reported success for {what}, but did not change {', '.join(ignored)}. "
-            "The qmaster's messages file may say why."
+            f"qconf reported success for {what}, but did not change {', '.join(kept)}. If that is "
+            "another spelling of the value, use it. Else the qmaster's messages file may say why."
         )

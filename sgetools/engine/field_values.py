@@ -55,15 +55,21 @@ def _meaning(name: str, value: str) -> object:
     def plain(text: str) -> object:
         if _LIST_FIELD.fullmatch(name):
             items = (item.partition("=") for item in split_list(text))
-            if name == "hostlist":
+            if name in ("hostlist", "type", "qtype"):
                 return {item.lower() for item in split_list(text)}
-            return {(key, _word(setting)) for key, _, setting in items}
+            read = _setting if name == "complex_values" else _word
+            return {(key, read(setting)) for key, _, setting in items}
         return [_word(word) for word in re.split(r"\s*([,=])\s*|\s+", text.strip()) if word]
 
     per_host = PerHost.parse(value)
     return plain(per_host.default), {
         host.lower(): plain(v) for host, v in per_host.overrides.items()
     }
+
+
+def _setting(text: str) -> object:
+    """A capacity keeps its spelling, unless it is a time; and version 1.10 is not 1.1."""
+    return text if "." in text else _word(text)
 
 
 def _word(word: str) -> object:

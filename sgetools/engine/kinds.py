@@ -47,6 +47,7 @@ KINDS = {kind.name: kind for kind in (
     _kind("queue",       "queue",          "qname",         "-sql    -sq     -Aq    -Mq     -dq    -aq"),
     _kind("quota",       "resource quota set", "name",      "-srqsl  -srqs   -Arqs  -Mrqs   -drqs  -arqs"),
     _kind("scheduler",   "scheduler configuration", "",     ".       -ssconf .      -Msconf .      ."),
+    _kind("sharetree",   "share tree",     "",              ".       -sstree -Astree -Mstree -dstree ."),
     _kind("user",        "user",           "name",          "-suserl -suser  -Auser -Muser  -duser -auser"),
     _kind("userset",     "user set",       "name",          "-sul    -su     -Au    -Mu     -dul   -mu"),
     _kind("admin_host",  "admin host",     "",              "-sh     .       -ah    .       -dh    ."),
@@ -55,6 +56,8 @@ KINDS = {kind.name: kind for kind in (
     _kind("operator",    "operator",       "",              "-so     .       -ao    .       -do    ."),
 )}
 # fmt: on
+OF_HOSTS = ("host", "config")
+"""These are named after a host, or `global`, which qconf does not list."""
 
 
 def kind_named(name: str) -> Kind:

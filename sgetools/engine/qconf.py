@@ -6,18 +6,20 @@ import os
 import re
 import tempfile
 from collections.abc import Mapping, Sequence
-from importlib import resources
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Optional
 
 from sgetools.core.errors import InputError, NotFoundError
+from sgetools.core.files import write_atomically
+from sgetools.core.process import Completed
 from sgetools.engine.field_values import split_assignments
-from sgetools.engine.kinds import Kind, kind_named
+from sgetools.engine.kinds import OF_HOSTS, Kind, kind_named
 from sgetools.engine.qconf_format import (
     ConfigObject,
     format_complexes,
     format_object,
-    parse_complexes,
     parse_objects,
 )
 from sgetools.engine.runner import Runner
@@ -26,6 +28,10 @@ Fields = Optional[Mapping[str, str]]
 """An object's fields, or None where it does not exist."""
 
 _NAMES_PER_CALL = 1000
+_CHANGES_PER_CALL = 50
+# A queue on thousands of hosts takes seconds, and qconf sends a call's earlier quotas again.
+_ONE_PER_CALL = ("queue", "quota")
+_NO_TREE = r"^no sharetree"
 _EMPTY_LIST = r"(?m)^no .* defined$"
 # Anything else could pass for an option, a pattern or a second name.
 _NAME = re.compile(r"(?!-|\.\.?$)[^\x00-\x20\x7f,*?\[\]{}|()/\\'\"]{1,512}")
@@ -48,7 +54,8 @@ def complex_template(name: str, example: Mapping[str, str] | None) -> dict[str, 
 
 
 def check_name(kind: Kind, name: str) -> None:
-    if not _NAME.fullmatch(name):
+    is_account = kind.name in ("manager", "operator")  # It may be DOMAIN\user.
+    if not _NAME.fullmatch(name.replace("\\", "_") if is_account else name):
         raise InputError(
             f"{name!r} cannot name a {kind.title}: give one name, with no leading dash and "
             "no blank, comma, quote, bracket, slash or wildcard"
@@ -73,16 +80,13 @@ class Qconf:
         """Every object of a kind, read in as few calls as possible."""
         spec = kind_named(kind)
         if not spec.list:
-            data = self._runner.run("qconf", spec.show).stdout
-            return parse_complexes(data) if kind == "complex" else parse_objects(spec, data)
-        names = self.names(kind)
+            done = self._runner.run("qconf", spec.show, harmless=_NO_TREE)
+            return [] if re.match(_NO_TREE, done.said) else parse_objects(spec, done.stdout)
         if not spec.show:
-            return [ConfigObject(kind, name, {}) for name in names]
-        return [
-            found
-            for start in range(0, len(names), _NAMES_PER_CALL)
-            for found in self._show(spec, names[start : start + _NAMES_PER_CALL])
-        ]
+            return [ConfigObject(kind, name, {}) for name in self.names(kind)]
+        with suppress(NotFoundError):  # One has gone since it was listed, as users do.
+            return self._show(spec, self.names(kind))
+        return self._show(spec, self.names(kind))
 
     def get(self, kind: str, name: str = "global") -> ConfigObject:
         """One object; raises `NotFoundError` if there is none."""
@@ -110,14 +114,33 @@ class Qconf:
         """The capacities set on a host, or on the whole cell."""
         return split_assignments(self.get("host", host)["complex_values"])
 
+    def host_name(self, name: str) -> str | None:
+        """What the cell calls a host, or None if the name does not resolve."""
+        try:
+            return self._show(kind_named("host"), [name])[0].name
+        except NotFoundError as error:
+            found = re.search(r"(\S+) is not an execution host", error.output)
+            return found[1] if found else None
+
     def _show(self, kind: Kind, names: Sequence[str]) -> list[ConfigObject]:
-        options = [word for name in names for word in (kind.show, name)]
-        return parse_objects(kind, self._runner.run("qconf", *options).stdout)
+        outputs = self._chained([(kind.show, name) for name in names], _NAMES_PER_CALL)
+        return [found for done in outputs for found in parse_objects(kind, done.stdout)]
+
+    def _chained(self, options: Sequence[Sequence[str]], per_call: int) -> list[Completed]:
+        """One call takes many options, and each saves the start of a process."""
+        calls = (options[start : start + per_call] for start in range(0, len(options), per_call))
+        return [self._runner.run("qconf", *chain.from_iterable(call)) for call in calls]
 
     def _read(self, kind: Kind, names: Sequence[str]) -> dict[str, Fields]:
-        if kind.name != "complex":
-            return {name: self.find(kind.name, name) for name in names}
-        table = {row.name: row for row in self.all(kind.name)}
+        """Several hosts must be given by the names that the cell has for them."""
+        if len(names) == 1:
+            return {names[0]: self.find(kind.name, names[0])}
+        if kind.list and kind.show:
+            listed = {*self.names(kind.name), *(["global"] if kind.name in OF_HOSTS else [])}
+            objects = self._show(kind, [name for name in names if name in listed])
+        else:
+            objects = self.all(kind.name)
+        table = {found.name: found for found in objects}
         return {name: table.get(name) for name in names}
 
     def _templates(self, kind: Kind, names: Sequence[str]) -> dict[str, dict[str, str]]:
@@ -125,9 +148,14 @@ class Qconf:
         if kind.name == "complex" and names:
             example = self.all(kind.name)[0]
             return {name: complex_template(name, example) for name in names}
-        return {name: self._template(kind, name) if kind.template else {} for name in names}
+        if kind.template and names:
+            template = self._template(kind, names[0])
+            return {name: {**template, kind.key: name} for name in names}
+        return {name: {"nodes": ""} if kind.name == "sharetree" else {} for name in names}
 
     def _template(self, kind: Kind, name: str) -> dict[str, str]:
+        from importlib import resources
+
         takes_name = kind.name not in ("host", "project", "user")
         command = ("qconf", kind.template, *([name] if takes_name else []))
         script = resources.files("sgetools.templates") / "print-and-cancel.sh"
@@ -138,29 +166,35 @@ class Qconf:
             raise self._runner.failure(command, done)
         # A new queue's template names PEs that need not exist, and a user set's both types.
         usable = {"queue": {"pe_list": "NONE"}, "userset": {"type": "ACL"}}.get(kind.name, {})
-        return {**shown[0], **usable, kind.key: name}
+        return {**shown[0], **usable}
 
     def _store(self, kind: Kind, before: Mapping[str, Fields], after: Mapping[str, Fields]) -> None:
-        if kind.name == "complex":
-            table = {**{row.name: row for row in self.all(kind.name)}, **after}
-            rows = format_complexes(row for row in table.values() if row is not None)
-            self._send(kind.modify, "complexes", os.fsencode(rows))
-            return
-        for name, fields in after.items():
-            if fields is None:
-                self._runner.run("qconf", kind.delete, name)
-            elif not kind.show:
-                self._runner.run("qconf", kind.add, name)
-            elif before[name] is None:
-                self._send(kind.add, name, format_object(kind, fields))
-            else:
-                # Without its name, one quota's file would replace all quotas.
-                only = [name] if kind.name == "quota" else []
-                self._send(kind.modify, name, format_object(kind, fields), *only)
-
-    def _send(self, flag: str, name: str, data: bytes, *arguments: str) -> None:
         with tempfile.TemporaryDirectory(prefix="sgetools-") as folder:
-            # A configuration's file must be named after its host.
-            path = Path(folder, name if flag.endswith("conf") else "object")
-            path.write_bytes(data)
-            self._runner.run("qconf", flag, str(path), *arguments)
+
+            def file(name: str, data: bytes) -> str:
+                # A configuration's file must be named after its host.
+                path = Path(folder, name if kind.name == "config" else f"object{len(options)}")
+                write_atomically(path, data, sync=False)
+                return str(path)
+
+            options: list[Sequence[str]] = []
+            if kind.name == "complex":
+                table = {**{row.name: row for row in self.all(kind.name)}, **after}
+                rows = format_complexes(row for row in table.values() if row is not None)
+                self._runner.run("qconf", kind.modify, file("", os.fsencode(rows)))
+                return
+            for name, fields in after.items():
+                if fields is None:
+                    options.append([kind.delete, name] if kind.list else [kind.delete])
+                elif not kind.show:
+                    options.append([kind.add, name])
+                elif before[name] is None:
+                    options.append([kind.add, file(name, format_object(kind, fields))])
+                else:
+                    # Without its name, one quota's file would replace all quotas.
+                    only = [name] if kind.name == "quota" else []
+                    options.append([kind.modify, file(name, format_object(kind, fields)), *only])
+            per_call = 1 if kind.name in _ONE_PER_CALL else _CHANGES_PER_CALL
+            for done in self._chained(options, per_call):
+                if re.search(r"(?m)^denied", done.said):  # A share tree is refused with status 0.
+                    raise self._runner.failure(["qconf", kind.modify], done)

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 
 from sgetools.core.errors import ParseError
 from sgetools.engine.kinds import Kind
+from sgetools.engine.share_tree import format_share_tree, parse_share_tree
 
 _CONFIG_HEADER = re.compile(r"#?(\S+):")
-_WRAP = re.compile(r"(,?)[ \t]*\\\r?\n[ \t]*")
+_WRAP = re.compile(r"\\[ \t]*\r?\n[ \t]*")
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +36,24 @@ class ConfigObject(Mapping[str, str]):
         return len(self.fields)
 
 
+def unwrapped(text: str) -> str:
+    """With each line that ends in a backslash joined to the next."""
+    first, *others = _WRAP.split(text)
+    pieces = [first]
+    for piece in others:
+        pieces[-1] = pieces[-1].rstrip(" \t")
+        pieces.append(piece if pieces[-1].endswith(",") else f" {piece}")
+    return "".join(pieces)
+
+
 def parse_objects(kind: Kind, data: bytes) -> list[ConfigObject]:
     """Read what one or several chained show options printed."""
-    text = _WRAP.sub(lambda wrap: wrap[1] or " ", os.fsdecode(data))
+    if kind.name == "complex":
+        return parse_complexes(data)
+    text = unwrapped(os.fsdecode(data))
+    if kind.name == "sharetree":
+        nodes = parse_share_tree(text)
+        return [ConfigObject(kind.name, "global", {"nodes": nodes})] if nodes else []
     objects: list[ConfigObject] = []
     fields: dict[str, str] = {}
     for line in map(str.strip, text.split("\n")):
@@ -53,9 +69,13 @@ def parse_objects(kind: Kind, data: bytes) -> list[ConfigObject]:
     return objects
 
 
-def format_object(kind: Kind, fields: Mapping[str, str]) -> bytes:
+def format_object(kind: Kind, fields: Mapping[str, str], width: int = 0) -> bytes:
+    """`width` is that of the column of field names."""
+    if kind.name == "sharetree":
+        return os.fsencode(format_share_tree(fields["nodes"]))
+    indent = "   " if width and kind.name == "quota" else ""
     text = "".join(
-        f"{field} {line}\n"
+        f"{indent}{field:{width or 1}} {line}\n"
         for field, value in fields.items()
         if field not in kind.read_only
         for line in value.split("\n")
@@ -73,7 +93,7 @@ def parse_complexes(data: bytes) -> list[ConfigObject]:
     rows = [line.split() for line in lines if line.strip() and not line.startswith("#")]
     for row in rows:
         if len(row) != len(columns):
-            raise ParseError(f"qconf -sc has {len(columns)} columns, but this row has not: {row}")
+            raise ParseError(f"a complex has {len(columns)} columns, but not this: {' '.join(row)}")
     return [ConfigObject("complex", row[0], dict(zip(columns, row))) for row in rows]
 
 

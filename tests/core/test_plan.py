@@ -1,9 +1,12 @@
 import os
+import signal
+import subprocess
+import sys
 
 import pytest
 from support import needs_root
 
-from sgetools.core.errors import CommandError, UndoError
+from sgetools.core.errors import CommandError, ConflictError, UndoError
 from sgetools.core.files import plan_delete, plan_write
 from sgetools.core.plan import Plan, Step
 
@@ -60,3 +63,35 @@ def test_what_root_writes_for_the_admin_user_stays_that_users(tmp_path):
     os.chown(tmp_path, 65534, 65534)
     plan_write(tmp_path / "a/settings", "text").apply()
     assert {path.stat().st_uid for path in tmp_path.rglob("*")} == {65534}
+
+
+def test_a_file_that_changed_since_the_plan_is_left_alone(tmp_path):
+    path = tmp_path / "settings"
+    path.write_text("old")
+    plans = [plan_write(path, "mine"), plan_delete(path)]
+    volatile = plan_delete(path, volatile=True)
+    path.write_text("theirs")
+    for plan in plans:
+        with pytest.raises(ConflictError, match="someone else"):
+            (plan_write(tmp_path / "first", "text") + plan).apply()
+    assert (os.listdir(tmp_path), path.read_text()) == (["settings"], "theirs")
+    volatile.apply()
+    assert not path.exists()
+
+
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_a_program_that_is_told_twice_to_end_undoes_everything_first(tmp_path, name):
+    code = f"""
+import pathlib, signal
+from sgetools.core.files import plan_write
+from sgetools.core.plan import Plan, Step
+
+def end(on_undo):
+    on_undo(lambda: signal.raise_signal(signal.{name}))
+    signal.raise_signal(signal.{name})
+
+signal.signal(signal.{name}, signal.SIG_DFL)
+(plan_write(pathlib.Path("file"), "text") + Plan((Step("end", end),))).apply()
+"""
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path)
+    assert (done.returncode, os.listdir(tmp_path)) == (128 + getattr(signal, name), [])

@@ -64,7 +64,7 @@ def capture_file(sent):
 
 def test_a_new_complex_has_the_columns_of_its_cell(fp, fake_cell):
     sent = []
-    fp.register(["qconf", "-sc"], stdout=UNIVA_COMPLEXES, occurrences=4)
+    fp.register(["qconf", "-sc"], stdout=UNIVA_COMPLEXES, occurrences=5)
     fp.register(["qconf", "-Mc", fp.any()], callback=capture_file(sent))
     fp.register(["qconf", "-sc"], stdout=UNIVA_COMPLEXES + "a a INT <= YES JOB 0 0 NO\n")
     fake_cell.config.plan("complex", {"a": {"consumable": "JOB"}}).apply()
@@ -75,7 +75,7 @@ def test_a_new_complex_has_the_columns_of_its_cell(fp, fake_cell):
 def test_a_new_pe_has_the_fields_of_its_cell(fp, fake_cell):
     sent = []
     missing = {"stderr": "x is not a parallel environment", "returncode": 1}
-    fp.register(["qconf", "-sp", "x"], **missing, occurrences=2)
+    fp.register(["qconf", "-sp", "x"], **missing, occurrences=3)
     template = "pe_name x\nslots 0\nmaster_forks_slaves FALSE\n"
     fp.register(["qconf", "-ap", "x"], stdout=template, returncode=1)
     fp.register(["qconf", "-Ap", fp.any()], callback=capture_file(sent))

@@ -157,7 +157,10 @@ def test_plans_for_one_queue_add_up(cell):
 def test_one_folder_under_two_names(cell, work):
     (work / "real").mkdir(0o700)
     (work / "link").symlink_to("real")
-    assert "chmod o+x" in plan_install(cell, "adf", folder=work / "link/pe").apply().notes[-1]
+    with pytest.raises(InputError, match=r"chmod o\+x .*/real$"):
+        plan_install(cell, "adf", folder=work / "link/pe")
+    (work / "real").chmod(0o711)
+    plan_install(cell, "adf", folder=work / "link/pe").apply()
     plan_install(cell, "adf", folder=work / "real/pe").apply()
     plan_remove(cell, "adf").apply()
     assert not list((work / "real").iterdir())
