@@ -1,0 +1,105 @@
+"""config export, diff and apply, beside the shell loops that call qconf for each object."""
+
+import itertools
+import shutil
+import statistics
+import subprocess
+from pathlib import Path
+
+from benchmarks.timing import SGETOOLS, command, inside, medians, speedup
+from sgetools import Cell
+from sgetools.admin import diff_config, plan_config_apply, plan_config_export
+from sgetools.sandbox import Sandbox
+
+# Of each 100 objects.
+MIX = {"user": 40, "userset": 20, "project": 15, "pe": 10, "hostgroup": 8, "calendar": 4}
+MIX |= {"queue": 2, "quota": 1}
+EXPORT = """
+mkdir "$1" && cd "$1" || exit
+for kind in cal:call ckpt:ckptl conf:confl e:el hgrp:hgrpl p:pl prj:prjl q:ql rqs:rqsl \
+        user:userl u:ul; do
+    mkdir "${kind%:*}"
+    for name in $(qconf "-s${kind#*:}" 2>/dev/null); do
+        qconf "-s${kind%:*}" "$name" > "${kind%:*}/$name"
+    done
+done
+for kind in c sconf stree h s m o; do qconf "-s$kind" > "$kind.all" 2>&1; done
+qconf -sconf > conf/global && qconf -se global > e/global
+"""
+DIFF = f"({EXPORT}); diff -r -I '^load_values' -I '^ ' \"$1\" \"$2\""
+LOAD = """
+for kind in calendar:cal userset:u project:prj user:user pe:p hostgroup:hgrp quota:rqs queue:q; do
+    for file in "$1/${kind%:*}"/*site*; do qconf "-A${kind#*:}" "$file" 2>&1 || exit; done
+done
+"""
+BASELINE = "a qconf call each"
+
+
+def measure():
+    with Sandbox.start(1) as sandbox:
+        yield from inside(sandbox, rows)
+
+
+def populate(cell, count):
+    for kind, share in MIX.items():
+        prefix = "@" if kind == "hostgroup" else ""
+        fields = {"hostlist": "node1"} if kind in ("hostgroup", "queue") else {}
+        names = (f"{prefix}site_{kind}{n}" for n in range(share * count // 100))
+        cell.config.plan_batch(kind, dict.fromkeys(names, fields), {}).apply()
+
+
+def rows(counts=(100, 1000, 10_000)):
+    plan_config_export(Cell(), "bare").apply()
+    for count in counts:
+        populate(Cell(), count)
+        plan_config_export(Cell(), "full").apply()
+        assert sum("site_" in path.name for path in Path("full").glob("*/*")) == count
+        yield from reading(count)
+        yield from loading(count)
+
+
+def reading(count):
+    folders = (f"new{number}" for number in itertools.count())
+    rounds = {100: 7, 1000: 3}.get(count, 1)
+
+    def loop(script, *more):
+        return lambda: command("sh", "-c", script, "sh", next(folders), *more)()
+
+    def same():
+        assert not diff_config(Cell(), "full")
+
+    exports = medians(
+        lambda: plan_config_export(Cell(), next(folders)).apply(),
+        lambda: command(SGETOOLS, "config", "export", next(folders), stderr=subprocess.DEVNULL)(),
+        loop(EXPORT),
+        rounds=rounds,
+    )
+    yield from both("config export", count, *exports, 10 if count == 1000 else None)
+    last = f"new{3 * rounds - 1}"
+    calls = same, command(SGETOOLS, "config", "diff", "full"), loop(DIFF, last)
+    yield from both("config diff", count, *medians(*calls, rounds=rounds))
+    for folder in Path().glob("new*"):
+        shutil.rmtree(folder)
+
+
+def loading(count):
+    def from_bare(call):
+        plan_config_apply(Cell(), "bare", prune=True).apply()
+        (seconds,) = medians(call, rounds=1)
+        assert not diff_config(Cell(), "full")
+        return seconds
+
+    calls = (
+        lambda: plan_config_apply(Cell(), "full").apply(),
+        command(SGETOOLS, "config", "apply", "full", stderr=subprocess.DEVNULL),
+        command("sh", "-c", LOAD, "sh", "full"),
+    )
+    rounds = range(3 if count == 100 else 1)
+    seconds = [statistics.median(from_bare(call) for _ in rounds) for call in calls]
+    plan_config_apply(Cell(), "bare", prune=True).apply()
+    yield from both("config apply, all new", count, *seconds)
+
+
+def both(feature, count, by_import, by_command, loop, target=None):
+    for interface, ours in (("import", by_import), ("command", by_command)):
+        yield speedup((feature, interface, f"{count:,} objects"), ours, BASELINE, loop, target)

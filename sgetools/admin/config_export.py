@@ -1,0 +1,126 @@
+"""Writing a cell's configuration to a folder."""
+
+from __future__ import annotations
+
+import dataclasses
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+from sgetools.admin.config_folder import (
+    MARKER,
+    Marker,
+    file_names,
+    files_of,
+    has_file_each,
+    read_marker,
+)
+from sgetools.admin.config_format import format_file, read_file
+from sgetools.admin.config_state import Objects, State, counted_licenses, lasting, read_state
+from sgetools.core.errors import ConflictError, InputError
+from sgetools.core.files import StrPath, plan_delete, plan_write
+from sgetools.core.plan import OnUndo, Plan, Step, note
+from sgetools.engine.cell import Cell
+from sgetools.engine.field_values import same_value
+from sgetools.engine.kinds import KINDS, Kind
+
+_MOST_LISTED = 20
+
+
+def plan_config_export(cell: Cell, folder: StrPath) -> Plan:
+    """The steps that make `folder` hold the cell's configuration, as files in qconf's formats.
+
+    Over an earlier export, the files of objects that are gone are deleted. A file that already
+    means the same keeps its comments, and files that hold no configuration stay.
+    """
+    folder = Path(folder)
+    _check_target(folder)
+    state = lasting(read_state(cell), counted_licenses(cell))
+    new, changes = [], []
+    for kind in KINDS.values():
+        wanted = dict(_files(folder, kind, state[kind.name]))
+        present = dict(files_of(folder, kind))
+        for path, name in present.items():
+            if path in wanted:
+                changes.append(_plan_update(kind, path, name, wanted[path]))
+            else:
+                changes.append(_plan_stale(kind, path, name, state))
+        new += [
+            # git, not this folder, is what has to outlast a power cut.
+            plan_write(path, format_file(kind, objects), sync=False)
+            for path, objects in wanted.items()
+            if path not in present
+        ]
+    written = Plan.join(new)
+    if len(new) > _MOST_LISTED:
+        written = Plan((Step(f"write {len(new):,} new files in {folder}", written.take),))
+    return _marked(Plan.join([*changes, written]), folder, Marker(str(cell.root), cell.name))
+
+
+def _check_target(folder: Path) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file: give a folder")
+    is_export = read_marker(folder) is not None
+    for kind in KINDS.values():
+        if (folder / kind.name).is_symlink():
+            raise ConflictError(f"{folder / kind.name} is a link, and is not followed: remove it")
+        if not is_export and (found := next(files_of(folder, kind), None)):
+            raise ConflictError(
+                f"{folder} is no earlier export, as it has no {MARKER}, and {found[0]} could be "
+                "lost: choose another folder"
+            )
+
+
+def _files(folder: Path, kind: Kind, objects: Objects) -> Iterator[tuple[Path, Objects]]:
+    place = folder / kind.name
+    if has_file_each(kind):
+        for name, file in file_names(objects).items():
+            yield place / file, {name: objects[name]}
+    elif objects or not kind.show:
+        yield place, objects
+
+
+def _readable(kind: Kind, path: Path, name: str) -> Objects | None:
+    try:
+        return read_file(kind, path, name)
+    except InputError:
+        return None
+
+
+def _plan_update(kind: Kind, path: Path, name: str, objects: Objects) -> Plan:
+    if not path.is_file():
+        raise ConflictError(f"{path} is not a file: move it out of the way")
+    plan = plan_write(path, format_file(kind, objects), stat.S_IMODE(path.stat().st_mode))
+    saved = _readable(kind, path, name) if plan else None
+    if saved is None or saved.keys() != objects.keys():
+        return plan
+    is_the_same = all(
+        same_value(field, saved[each].get(field), fields.get(field))
+        for each, fields in objects.items()
+        for field in {*fields, *saved[each]}
+    )
+    return Plan() if is_the_same else plan
+
+
+def _plan_stale(kind: Kind, path: Path, name: str, state: State) -> Plan:
+    saved = _readable(kind, path, name)
+    # A host's configuration has no line that names it, so any note might pass for one.
+    if saved and (kind.name != "config" or saved[name].keys() & state["config"]["global"].keys()):
+        return plan_delete(path)
+    return Plan() if saved == {} else note(f"{path} is no {kind.title}, and stays.")
+
+
+def _marked(plan: Plan, folder: Path, marker: Marker) -> Plan:
+    """An export that is killed stays marked as incomplete, and nothing is pruned by it."""
+    path = folder / MARKER
+    if not plan:
+        return plan + (Plan() if read_marker(folder) == marker else plan_write(path, str(marker)))
+
+    def marking(description: str, text: Marker) -> Plan:
+        def action(on_undo: OnUndo) -> None:
+            plan_write(path, str(text)).take(on_undo)
+
+        return Plan((Step(description, action),))
+
+    begin = marking(f"begin the export in {folder}", dataclasses.replace(marker, complete=False))
+    return begin + plan + marking("mark it as complete", marker)
