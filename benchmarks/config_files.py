@@ -26,10 +26,13 @@ done
 for kind in c sconf stree h s m o; do qconf "-s$kind" > "$kind.all" 2>&1; done
 qconf -sconf > conf/global && qconf -se global > e/global
 """
-DIFF = f"({EXPORT}); diff -r -I '^load_values' -I '^ ' \"$1\" \"$2\""
 LOAD = """
 for kind in calendar:cal userset:u project:prj user:user pe:p hostgroup:hgrp quota:rqs queue:q; do
-    for file in "$1/${kind%:*}"/*site*; do qconf "-A${kind#*:}" "$file" 2>&1 || exit; done
+    for file in "$1/${kind%:*}"/*site*; do
+        flag=${kind#*:} name=${file##*/}
+        if qconf "-s$flag" "$name" 2>&1; then verb=M; else verb=A; fi
+        qconf "-$verb$flag" "$file" 2>&1 || exit
+    done
 done
 """
 BASELINE = "a qconf call each"
@@ -62,22 +65,21 @@ def reading(count):
     folders = (f"new{number}" for number in itertools.count())
     rounds = {100: 7, 1000: 3}.get(count, 1)
 
-    def loop(script, *more):
-        return lambda: command("sh", "-c", script, "sh", next(folders), *more)()
-
     def same():
         assert not diff_config(Cell(), "full")
 
     exports = medians(
         lambda: plan_config_export(Cell(), next(folders)).apply(),
         lambda: command(SGETOOLS, "config", "export", next(folders), stderr=subprocess.DEVNULL)(),
-        loop(EXPORT),
+        lambda: command("sh", "-c", EXPORT, "sh", next(folders))(),
         rounds=rounds,
     )
-    yield from both("config export", count, *exports, 10 if count == 1000 else None)
-    last = f"new{3 * rounds - 1}"
-    calls = same, command(SGETOOLS, "config", "diff", "full"), loop(DIFF, last)
-    yield from both("config diff", count, *medians(*calls, rounds=rounds))
+    yield from both("config export", count, *exports, BASELINE, 10 if count == 1000 else None)
+    calls = same, command(SGETOOLS, "config", "diff", "full"), command("diff", "-r", "new0", "new1")
+    *ours, comparing = medians(*calls, rounds=rounds)
+    yield from both(
+        "config diff", count, *ours, exports[-1] + comparing, f"{BASELINE}, and diff -r"
+    )
     for folder in Path().glob("new*"):
         shutil.rmtree(folder)
 
@@ -97,9 +99,9 @@ def loading(count):
     rounds = range(3 if count == 100 else 1)
     seconds = [statistics.median(from_bare(call) for _ in rounds) for call in calls]
     plan_config_apply(Cell(), "bare", prune=True).apply()
-    yield from both("config apply, all new", count, *seconds)
+    yield from both("config apply, all new", count, *seconds, "qconf -s, then -A or -M, for each")
 
 
-def both(feature, count, by_import, by_command, loop, target=None):
+def both(feature, count, by_import, by_command, loop, baseline, target=None):
     for interface, ours in (("import", by_import), ("command", by_command)):
-        yield speedup((feature, interface, f"{count:,} objects"), ours, BASELINE, loop, target)
+        yield speedup((feature, interface, f"{count:,} objects"), ours, baseline, loop, target)

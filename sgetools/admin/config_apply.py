@@ -40,6 +40,8 @@ def plan_config_apply(
     `cell_specific` and `keep_hosts` are those of `diff_config`.
     """
     found = compare(cell, Path(folder), cell_specific, keep_hosts)
+    if found.marker and not found.marker.complete:
+        raise InputError(f"the export to {folder} was cut short: export again")
     if prune:
         _require_whole(Path(folder), found)
     if not keep_hosts:
@@ -116,8 +118,6 @@ def _require_whole(folder: Path, found: Comparison) -> None:
             f"--prune deletes what the folder lacks, so it needs a whole export, and {folder} "
             f"is without {_some(lacking)}. Check the folder's name."
         )
-    if found.marker and not found.marker.complete:
-        raise InputError(f"the export to {folder} was cut short: export again before --prune")
 
 
 def _require_our_hosts(folder: Path, found: Comparison) -> None:

@@ -18,13 +18,11 @@ from sgetools.admin.config_folder import (
 from sgetools.admin.config_format import format_file, read_file
 from sgetools.admin.config_state import Objects, State, counted_licenses, lasting, read_state
 from sgetools.core.errors import ConflictError, InputError
-from sgetools.core.files import StrPath, plan_delete, plan_write
+from sgetools.core.files import StrPath, plan_create, plan_delete, plan_write
 from sgetools.core.plan import OnUndo, Plan, Step, note
 from sgetools.engine.cell import Cell
 from sgetools.engine.field_values import same_value
 from sgetools.engine.kinds import KINDS, Kind
-
-_MOST_LISTED = 20
 
 
 def plan_config_export(cell: Cell, folder: StrPath) -> Plan:
@@ -36,25 +34,21 @@ def plan_config_export(cell: Cell, folder: StrPath) -> Plan:
     folder = Path(folder)
     _check_target(folder)
     state = lasting(read_state(cell), counted_licenses(cell))
-    new, changes = [], []
+    plans, loose = [], {}
     for kind in KINDS.values():
-        wanted = dict(_files(folder, kind, state[kind.name]))
-        present = dict(files_of(folder, kind))
-        for path, name in present.items():
-            if path in wanted:
-                changes.append(_plan_update(kind, path, name, wanted[path]))
+        wanted = dict(_files(kind, state[kind.name]))
+        for path, name in files_of(folder, kind):
+            if path.name in wanted:
+                plans.append(_plan_update(kind, path, name, wanted.pop(path.name)))
             else:
-                changes.append(_plan_stale(kind, path, name, state))
-        new += [
-            # git, not this folder, is what has to outlast a power cut.
-            plan_write(path, format_file(kind, objects), sync=False)
-            for path, objects in wanted.items()
-            if path not in present
-        ]
-    written = Plan.join(new)
-    if len(new) > _MOST_LISTED:
-        written = Plan((Step(f"write {len(new):,} new files in {folder}", written.take),))
-    return _marked(Plan.join([*changes, written]), folder, Marker(str(cell.root), cell.name))
+                plans.append(_plan_stale(kind, path, name, state))
+        new = {file: format_file(kind, objects) for file, objects in wanted.items()}
+        if has_file_each(kind):
+            plans.append(plan_create(folder / kind.name, new))
+        else:
+            loose.update(new)
+    plan = Plan.join([*plans, plan_create(folder, loose)])
+    return _marked(plan, folder, Marker(str(cell.root), cell.name))
 
 
 def _check_target(folder: Path) -> None:
@@ -71,13 +65,12 @@ def _check_target(folder: Path) -> None:
             )
 
 
-def _files(folder: Path, kind: Kind, objects: Objects) -> Iterator[tuple[Path, Objects]]:
-    place = folder / kind.name
+def _files(kind: Kind, objects: Objects) -> Iterator[tuple[str, Objects]]:
     if has_file_each(kind):
         for name, file in file_names(objects).items():
-            yield place / file, {name: objects[name]}
+            yield file, {name: objects[name]}
     elif objects or not kind.show:
-        yield place, objects
+        yield kind.name, objects
 
 
 def _readable(kind: Kind, path: Path, name: str) -> Objects | None:
@@ -111,7 +104,7 @@ def _plan_stale(kind: Kind, path: Path, name: str, state: State) -> Plan:
 
 
 def _marked(plan: Plan, folder: Path, marker: Marker) -> Plan:
-    """An export that is killed stays marked as incomplete, and nothing is pruned by it."""
+    """An export that is killed stays marked as incomplete, and cannot be applied."""
     path = folder / MARKER
     if not plan:
         return plan + (Plan() if read_marker(folder) == marker else plan_write(path, str(marker)))

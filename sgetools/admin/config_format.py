@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
 import re
 from pathlib import Path
@@ -21,6 +20,8 @@ _COMPLEX_HEADER = re.compile(r"(?m)^[ \t]*#[ \t]*(name[ \t]+shortcut.*)")
 # In a queue or a configuration, qconf takes a `#` in these for a part of the command.
 _COMMAND_FIELD = re.compile(r"(queue|config) (prolog|epilog|.*_(method|command|cmd|daemon))")
 _COMPLEX_WIDTHS = (24, 14)
+# Without a key, a whole file is one object, whatever the order of its lines.
+_ANY = Kind("", "")
 
 
 def format_file(kind: Kind, objects: Objects) -> str:
@@ -74,8 +75,7 @@ def _complexes(header: str, text: str) -> Objects:
 
 
 def _fields(kind: Kind, text: str, name: str) -> dict[str, str]:
-    # Without a key, the whole file is one object, whatever the order of its lines.
-    found = parse_objects(dataclasses.replace(kind, key="", name=""), os.fsencode(text))
+    found = parse_objects(_ANY, os.fsencode(text))
     fields = {}
     for field, value in found[0].fields.items() if found else ():
         if "\n" in value and field != "limit":

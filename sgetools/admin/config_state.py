@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 from sgetools.engine.cell import Cell
 from sgetools.engine.field_values import same_value, split_list
-from sgetools.engine.kinds import KINDS, OF_HOSTS
+from sgetools.engine.kinds import KINDS
 from sgetools.engine.qconf_format import ConfigObject
 from sgetools.engine.share_tree import node_names
 
@@ -21,8 +21,7 @@ _READERS = 4
 
 def read_state(cell: Cell) -> State:
     def read(kind: str) -> Objects:
-        found = [cell.config.get(kind)] if kind in OF_HOSTS else []
-        found += cell.config.all(kind)
+        found = cell.config.all_and_global(kind)
         return {each.name: _settable(each) for each in sorted(found, key=lambda each: each.name)}
 
     with ThreadPoolExecutor(_READERS) as pool:
@@ -43,10 +42,11 @@ def counted_licenses(cell: Cell) -> set[str]:
 def lasting(state: State, counted: Collection[str]) -> State:
     """Without the licences' counts, and the users that the qmaster makes and deletes."""
     tree = node_names(state["sharetree"].get("global", {}).get("nodes", ""))
+    is_automatic = _automatic_test(state["config"]["global"])
     users = {
         name: without_expiry(user)
         for name, user in state["user"].items()
-        if name in tree or not _is_automatic(user, state["config"]["global"])
+        if name in tree or not is_automatic(user)
     }
     hosts = {**state["host"], "global": without_counts(state["host"]["global"], counted)}
     return {**state, "user": users, "host": hosts}
@@ -64,18 +64,21 @@ def without_expiry(user: Mapping[str, str]) -> dict[str, str]:
     return {field: value for field, value in user.items() if field != "delete_time" or value == "0"}
 
 
-def _is_automatic(user: Mapping[str, str], config: Mapping[str, str]) -> bool:
-    if user.get("delete_time", "0") != "0":
-        return True
-    # Where they never expire, only their values tell them from an admin's.
-    return (
-        config.get("enforce_user", "").lower() == "auto"
-        and same_value("", config.get("auto_user_delete_time"), "0")
-        and all(
+def _automatic_test(config: Mapping[str, str]) -> Callable[[Mapping[str, str]], bool]:
+    never_expire = config.get("enforce_user", "").lower() == "auto" and same_value(
+        "", config.get("auto_user_delete_time"), "0"
+    )
+
+    def is_automatic(user: Mapping[str, str]) -> bool:
+        if user.get("delete_time", "0") != "0":
+            return True
+        # Then only their values tell them from an admin's.
+        return never_expire and all(
             same_value(field, user.get(field), config.get(f"auto_user_{field}"))
             for field in ("oticket", "fshare", "default_project")
         )
-    )
+
+    return is_automatic
 
 
 def _settable(found: ConfigObject) -> dict[str, str]:

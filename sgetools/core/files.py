@@ -6,7 +6,8 @@ import difflib
 import os
 import stat
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Optional, Union
@@ -15,6 +16,7 @@ from sgetools.core.errors import InputError
 from sgetools.core.plan import OnUndo, Plan, Step, stale
 
 StrPath = Union[str, "os.PathLike[str]"]
+_MOST_NAMED = 10
 _State = Optional[tuple[bytes, int]]
 MAX_SETTINGS_BYTES = 4 * 2**20
 
@@ -30,12 +32,9 @@ def read_text(path: StrPath, limit: int = MAX_SETTINGS_BYTES) -> str:
     return text
 
 
-def write_atomically(path: Path, data: bytes, mode: int = 0o644, *, sync: bool = True) -> None:
-    """Readers, running scripts among them, see the old file or the new one, whole.
-
-    Without `sync`, that holds unless the machine loses power.
-    """
-    try:
+def write_atomically(path: Path, data: bytes, mode: int = 0o644) -> None:
+    """Readers, running scripts among them, see the old file or the new one, whole."""
+    with naming(path):
         descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
         try:
             with open(descriptor, "wb") as file:
@@ -43,29 +42,51 @@ def write_atomically(path: Path, data: bytes, mode: int = 0o644, *, sync: bool =
                 file.flush()
                 give_to_owner_of(path if path.exists() else path.parent, descriptor)
                 os.fchmod(descriptor, mode)
-                if sync:
-                    os.fsync(descriptor)
+                os.fsync(descriptor)
             os.replace(temporary, path)
         except BaseException:
             Path(temporary).unlink(missing_ok=True)
             raise
+
+
+@contextmanager
+def naming(path: StrPath) -> Iterator[None]:
+    """An OSError names this path. That of a full disk would name none."""
+    try:
+        yield
     except OSError as error:
-        # It would name the temporary file or, on a full disk, none.
-        raise OSError(error.errno, error.strerror, str(path)) from None
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
 
 
-def plan_write(path: Path, text: str, mode: int = 0o644, *, sync: bool = True) -> Plan:
+def plan_write(path: Path, text: str, mode: int = 0o644) -> Plan:
     data = text.encode(errors="surrogateescape")
     before = _state(path)
     if before == (data, mode):
         return Plan()
-    action = partial(_change, path, (data, mode), sync)
+    action = partial(_change, path, (data, mode))
     step = Step(f"write {path}", action)
     if before is not None:
         old_lines = before[0].decode(errors="replace").splitlines()
         diff = difflib.unified_diff(old_lines, text.splitlines(), n=1, lineterm="")
         step = Step(f"rewrite {path}", action, "\n".join(list(diff)[2:]))
     return Plan((step,), checks=(partial(_require, path, before, (data, mode)),))
+
+
+def plan_create(folder: Path, texts: Mapping[str, str]) -> Plan:
+    """New files in one folder, by name: fast, but a crash may leave one of them cut short."""
+
+    def create(on_undo: OnUndo) -> None:
+        _make_folder(folder, on_undo)
+        for name, text in texts.items():
+            path = os.path.join(folder, name)
+            on_undo(partial(_unlink, path))
+            flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
+            with naming(path), open(os.open(path, flags, 0o666), "wb") as file:
+                give_to_owner_of(folder, file.fileno())
+                file.write(text.encode(errors="surrogateescape"))
+
+    names = ", ".join(texts) if len(texts) <= _MOST_NAMED else f"{len(texts):,} files"
+    return Plan((Step(f"write in {folder}: {names}", create),) if texts else ())
 
 
 def plan_delete(path: Path, *, volatile: bool = False) -> Plan:
@@ -76,7 +97,7 @@ def plan_delete(path: Path, *, volatile: bool = False) -> Plan:
     before = _state(path)
     if before is None:
         return Plan()
-    step = Step(f"delete {path}", partial(_change, path, None, True))
+    step = Step(f"delete {path}", partial(_change, path, None))
     return Plan((step,), checks=() if volatile else (partial(_require, path, before, None),))
 
 
@@ -85,7 +106,7 @@ def _require(path: Path, *expected: _State) -> None:
         raise stale(path)
 
 
-def _change(path: Path, wanted: _State, sync: bool, on_undo: OnUndo) -> None:
+def _change(path: Path, wanted: _State, on_undo: OnUndo) -> None:
     before = _state(path)
 
     def undo() -> None:
@@ -101,10 +122,15 @@ def _change(path: Path, wanted: _State, sync: bool, on_undo: OnUndo) -> None:
         _make_folder(path.parent, on_undo)
     on_undo(undo)  # First, since a signal may come between any two lines.
     if wanted:
-        write_atomically(path, *wanted, sync=sync)
+        write_atomically(path, *wanted)
     else:
         path.unlink(missing_ok=True)
         _remove_if_empty(path.parent)
+
+
+def _unlink(path: str) -> None:
+    if os.path.lexists(path):
+        os.unlink(path)
 
 
 def _remove_if_empty(folder: Path) -> None:

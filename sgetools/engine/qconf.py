@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Optional
 
 from sgetools.core.errors import InputError, NotFoundError
-from sgetools.core.files import write_atomically
+from sgetools.core.files import naming
 from sgetools.core.process import Completed
 from sgetools.engine.field_values import split_assignments
 from sgetools.engine.kinds import OF_HOSTS, Kind, kind_named
@@ -87,6 +87,12 @@ class Qconf:
         with suppress(NotFoundError):  # One has gone since it was listed, as users do.
             return self._show(spec, self.names(kind))
         return self._show(spec, self.names(kind))
+
+    def all_and_global(self, kind: str) -> list[ConfigObject]:
+        """As `all`, but with the host or configuration `global`, which qconf does not list."""
+        if kind not in OF_HOSTS:
+            return self.all(kind)
+        return self._show(kind_named(kind), ["global", *self.names(kind)])
 
     def get(self, kind: str, name: str = "global") -> ConfigObject:
         """One object; raises `NotFoundError` if there is none."""
@@ -174,7 +180,8 @@ class Qconf:
             def file(name: str, data: bytes) -> str:
                 # A configuration's file must be named after its host.
                 path = Path(folder, name if kind.name == "config" else f"object{len(options)}")
-                write_atomically(path, data, sync=False)
+                with naming(folder):
+                    path.write_bytes(data)
                 return str(path)
 
             options: list[Sequence[str]] = []

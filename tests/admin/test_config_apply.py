@@ -37,6 +37,7 @@ def furnish(cell):
     add("queue", "a.q", hostlist="@a", pe_list="smp", ckpt_list="saver", slots="1,[node2=3]")
     add("queue", "b.q", hostlist="node2", calendar="night", subordinate_list="a.q=1")
     change("queue", "b.q", prolog="/bin/echo #not a comment")
+    change("queue", "a.q", load_thresholds=None)
     change("queue", "a.q", subordinate_list="b.q=1", projects="NONE,[@z=wings]")
     rules = ["users @team hosts @a queues a.q to tokens=1", "projects wings pes smp to slots=2"]
     add("quota", "cap", enabled=True, description='"two words"', limit=rules)

@@ -27,7 +27,7 @@ def saved(cell, work):
 
 
 def test_the_command(cli, cell, work):
-    assert "queue/all.q" in cli("config", "export", "c", "-n").stdout
+    assert "c/queue: all.q" in cli("config", "export", "c", "-n").stdout
     assert not (work / "c").exists()
     cli("config", "export", "c")
     assert "Nothing to change" in cli("config", "export", "c").stderr
@@ -73,7 +73,8 @@ def test_what_changes_by_itself_is_left_out_and_kept(cell, work):
 
     config.plan_complex_values({"glide": 3}).apply()
     cell.submit(["true"], hold=True)
-    (user,) = config.names("user")
+    users = config.names("user")
+    assert users
     assert not plan_config_export(cell, work)
     assert not diff_config(cell, work)
 
@@ -83,7 +84,7 @@ def test_what_changes_by_itself_is_left_out_and_kept(cell, work):
     (work / "complex").write_text("".join(row for row in table if "glide" not in row))
     assert "license remove glide" in plan_config_apply(cell, work, prune=True).apply().notes[0]
     assert config.complex_values() == {"glide": "3", "scratch": "6", "virtual_free": "1G"}
-    assert config.names("user") == [user]
+    assert config.names("user") == users
 
 
 def test_the_counts_of_qlicserver_are_left_out(cell, work):
@@ -185,6 +186,18 @@ def test_bad_files(cell, saved, name, text, words):
     (saved / name).write_text(text)
     with pytest.raises(InputError, match=words):
         plan_config_apply(cell, saved)
+
+
+def test_automatic_users_that_never_expire_are_left_out(cell, work):
+    cell.config.change("config", auto_user_delete_time=0)
+    try:
+        cell.config.plan("user", {"plain": {}, "favoured": {"fshare": 5}}).apply()
+        plan_config_export(cell, work).apply()
+        assert {"plain", "favoured"} & {*os.listdir(work / "user")} == {"favoured"}
+        assert not plan_config_apply(cell, work, prune=True)
+    finally:
+        cell.config.change("config", auto_user_delete_time=86400)
+        cell.config.plan("user", dict.fromkeys(["plain", "favoured"])).apply()
 
 
 def test_a_fifo_is_not_waited_for(cell, saved):

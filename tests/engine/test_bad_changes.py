@@ -58,10 +58,10 @@ def test_a_removal_that_was_killed_is_finished_by_the_next(sge_sandbox, cli, cel
     assert files_in(cell.common / "sgetools") == files_in(work) == []
 
 
-def test_an_export_that_was_killed_prunes_nothing(sge_sandbox, cli, work):
-    interrupted(sge_sandbox, 18, "kill -KILL $PPID", ["config", "export", work])
+def test_an_export_that_was_killed_is_not_applied(sge_sandbox, cli, work):
+    interrupted(sge_sandbox, 2, "kill -KILL $PPID", ["config", "export", work])
     assert "complete = false" in (work / "sgetools-config.toml").read_text()
-    cli("config", "apply", "--prune", work, status=2)
+    assert "cut short" in cli("config", "apply", work, status=2).stderr
     cli("config", "export", work)
     assert "Nothing to change" in cli("config", "apply", "--prune", work).stderr
 
