@@ -22,6 +22,7 @@ Changes = Optional[Mapping[str, Value]]
 _Edit = Optional[Mapping[str, Optional[str]]]
 OPTIONAL_CONFIG_FIELDS = ("max_advance_reservations", "libjvm_path", "additional_jvm_args")
 _MANY_LINES = (("quota", "limit"), ("sharetree", "nodes"))
+_SPOOL_ADVICE = "\nCheck that the qmaster's spool folder has room, and run the command again."
 _TYPE_DEFAULTS = {
     "BOOL": {"relop": "=="},
     **{
@@ -211,8 +212,9 @@ class Config(Qconf):
                 now = self._read(kind, culprits)
                 culprits = [name for name in culprits if now[name] == before[name]] or culprits
             what = "complexes" if kind.name == "complex" else f"{kind.title} {culprits[0]}"
+            advice = _SPOOL_ADVICE if "spooling database" in error.output else ""
             raise type(error)(
-                f"{what}: {error}", command=error.command, output=error.output
+                f"{what}: {error}{advice}", command=error.command, output=error.output
             ) from None
         for name, stored in self._read(kind, list(edits)).items():
             _check_stored(f"{kind.title} {name}", before[name], edits[name], stored)
