@@ -41,7 +41,7 @@ def read_file(kind: Kind, path: Path, name: str) -> Objects:
     """`name` is that of the object which the file is for, if it is for one."""
     if not path.is_file():
         raise InputError(f"{path} is not a file: move it out of the way")
-    text = read_text(path)
+    text = os.fsdecode(read_text(path).encode())  # As qconf's output is, in any locale.
     try:
         if _CONFLICT_MARK.search(text):
             raise ParseError("it has the marks of a merge conflict: resolve that first")
@@ -71,6 +71,8 @@ def _complexes(header: str, text: str) -> Objects:
         if row.name in rows:
             raise ParseError(f"{row.name} has two rows: keep one")
         rows[row.name] = dict(row)
+    if not rows:
+        raise ParseError("it holds no complex: restore it, or export again")
     return rows
 
 

@@ -172,6 +172,7 @@ def test_what_qconf_printed_is_a_file(cell, sge_sandbox, work):
         ("queue/all.q", "qname all.q\n<<<<<<< HEAD\nslots 1", "merge conflict"),
         ("queue/all.q", "x" * 5_000_000, "over the limit"),
         ("config/node1", "mailr /bin/true", "mailer"),
+        ("complex", "", "holds no complex"),
         ("complex", "tokens t INT", "8 columns"),
         ("sharetree", "id=0\nname=Root\nchildnodes=0", "two parents"),
         ("pes/x", "pe_name x", "rename it to pe"),
