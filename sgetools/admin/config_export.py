@@ -75,14 +75,14 @@ def _files(kind: Kind, objects: Objects) -> Iterator[tuple[str, Objects]]:
 
 def _readable(kind: Kind, path: Path, name: str) -> Objects | None:
     try:
-        return read_file(kind, path, name)
+        return None if path.is_symlink() else read_file(kind, path, name)
     except InputError:
         return None
 
 
 def _plan_update(kind: Kind, path: Path, name: str, objects: Objects) -> Plan:
-    if not path.is_file():
-        raise ConflictError(f"{path} is not a file: move it out of the way")
+    if path.is_symlink() or not path.is_file():
+        raise ConflictError(f"{path} is not a plain file: move it out of the way")
     plan = plan_write(path, format_file(kind, objects), stat.S_IMODE(path.stat().st_mode))
     saved = _readable(kind, path, name) if plan else None
     if saved is None or saved.keys() != objects.keys():
