@@ -141,7 +141,7 @@ def _remove_if_empty(folder: Path) -> None:
 def _state(path: Path) -> _State:
     try:
         return path.read_bytes(), stat.S_IMODE(path.stat().st_mode)
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return None
 
 
