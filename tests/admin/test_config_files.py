@@ -126,8 +126,8 @@ def test_an_export_spares_what_is_not_its_own(cell, work, saved):
     (work / "manager").write_text("Grace, room 12\n")
     with pytest.raises(ConflictError, match="no earlier export"):
         plan_config_export(cell, work)
-    (saved / "manager").unlink()
-    (saved / "manager").symlink_to(work / "manager")
+    (saved / "queue/all.q").unlink()
+    (saved / "queue/all.q").symlink_to(work / "manager")
     with pytest.raises(ConflictError, match="not a plain file"):
         plan_config_export(cell, saved)
     (saved / "pe").symlink_to(work)
