@@ -30,7 +30,7 @@ LOAD = """
 for kind in calendar:cal userset:u project:prj user:user pe:p hostgroup:hgrp quota:rqs queue:q; do
     for file in "$1/${kind%:*}"/*site*; do
         flag=${kind#*:} name=${file##*/}
-        if qconf "-s$flag" "$name" 2>&1; then verb=M; else verb=A; fi
+        if [ -n "$(qconf "-s$flag" "$name" 2>/dev/null)" ]; then verb=M; else verb=A; fi
         qconf "-$verb$flag" "$file" 2>&1 || exit
     done
 done
