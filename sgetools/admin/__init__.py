@@ -8,6 +8,10 @@ from sgetools import _lazy_exports
 
 if TYPE_CHECKING:
     from sgetools.admin.checkup import doctor as doctor
+    from sgetools.admin.config_apply import plan_config_apply as plan_config_apply
+    from sgetools.admin.config_diff import ConfigDifference as ConfigDifference
+    from sgetools.admin.config_diff import diff_config as diff_config
+    from sgetools.admin.config_export import plan_config_export as plan_config_export
     from sgetools.admin.draining import jobs_on as jobs_on
     from sgetools.admin.draining import plan_drain as plan_drain
     from sgetools.admin.draining import plan_undrain as plan_undrain
@@ -20,11 +24,15 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Checkup": "findings",
+    "ConfigDifference": "config_diff",
     "Explanation": "reasons",
     "Finding": "findings",
     "Reason": "reasons",
+    "diff_config": "config_diff",
     "doctor": "checkup",
     "jobs_on": "draining",
+    "plan_config_apply": "config_apply",
+    "plan_config_export": "config_export",
     "plan_drain": "draining",
     "plan_undrain": "draining",
     "wait_until_drained": "draining",

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from sgetools.engine.attachment import PE_LIST
 from sgetools.engine.cell import Cell
 from sgetools.engine.qconf_format import ConfigObject
-from sgetools.parallel.attachment import pe_lists
 from sgetools.parallel.manifest import installed_in
 
 
@@ -32,7 +32,7 @@ def show_environment(cell: Cell, name: str) -> ParallelEnvironment:
 
 def _describe(cell: Cell, pes: Sequence[ConfigObject]) -> list[ParallelEnvironment]:
     places: dict[str, list[str]] = {}
-    for place, names in pe_lists(cell.config.all("queue")):
+    for place, names in PE_LIST.contents(cell.config.all("queue")):
         for name in names:
             places.setdefault(name, []).append(place)
     described = []

@@ -11,11 +11,11 @@ from functools import cache
 from sgetools.core.errors import CommandError, InputError
 from sgetools.core.files import StrPath
 from sgetools.core.render import render
+from sgetools.engine.attachment import PE_LIST
 from sgetools.engine.cell import Cell
 from sgetools.engine.hosts import QueueInstance, parse_queue_instances
 from sgetools.engine.job_rows import JobRow
 from sgetools.engine.qstat import qstat
-from sgetools.parallel.attachment import places_of
 from sgetools.parallel.checks import BURN_SECONDS, NAMES, Check, Judge
 from sgetools.parallel.manifest import installed_in
 from sgetools.parallel.probe import Report, Workspace, poll, workspace
@@ -41,7 +41,7 @@ def verify(
     """
     pe = cell.config.get("pe", name)
     queues = []
-    if places_of(name, cell.config.all("queue")):
+    if PE_LIST.places_of(name, cell.config.all("queue")):
         queues = parse_queue_instances(qstat(cell.runner, "-f", "-s", "r", "-pe", name))
         queues = [queue for queue in queues if queue.slots]
     usable = [queue for queue in queues if _UNUSABLE.isdisjoint(queue.state)]
