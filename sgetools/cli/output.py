@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
+import io
 import json
 import os
+import re
 import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 import click
 
-from sgetools.core.plan import Plan
+if TYPE_CHECKING:
+    from sgetools.core.plan import Plan
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 def say(message: str) -> None:
@@ -33,7 +40,32 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     layout = "  ".join(f"{{:{width}}}" for width in widths)
     heading, *lines = (layout.format(*row).rstrip() for row in [headings, *cells])
     click.secho(heading, bold=True, color=False if os.environ.get("NO_COLOR") else None)
-    print_text("".join(f"{line}\n" for line in lines))
+    print_text("".join(f"{printable(line)}\n" for line in lines))
+
+
+def printable(text: str) -> str:
+    """A user's text must not steer the terminal of whoever lists it."""
+    return text if text.isprintable() else _CONTROL.sub("?", text)
+
+
+def print_csv(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
+    import csv
+
+    def field(cell: object) -> object:
+        if isinstance(cell, str):
+            # Also where a spreadsheet that splits at semicolons or tabs would start a cell.
+            return re.sub(r"""(^|[;\t\r\n])(?=[\s"]*[-=+@])""", r"\1'", cell)
+        return cell.isoformat() if isinstance(cell, datetime) else cell
+
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([headings, *(map(field, r) for r in rows)])
+    print_text(text.getvalue())
+
+
+@functools.lru_cache(maxsize=1024)
+def local_time(time: datetime | None) -> str:
+    return f"{time.astimezone():%Y-%m-%d %H:%M:%S}" if time else ""
 
 
 def carry_out(plan: Plan, dry_run: bool) -> None:
@@ -49,6 +81,6 @@ def carry_out(plan: Plan, dry_run: bool) -> None:
 
 
 def _plain(value: object) -> object:
-    if dataclasses.is_dataclass(value):
-        return vars(value)
-    return value.isoformat() if isinstance(value, datetime) else str(value)
+    if isinstance(value, datetime):
+        return value.isoformat()
+    return vars(value) if dataclasses.is_dataclass(value) else str(value)

@@ -15,7 +15,7 @@ from sgetools.cli.output import print_text, say
 from sgetools.core.errors import NoCellError, SgeToolsError
 from sgetools.core.process import shell_status
 from sgetools.licenses import qlic
-from sgetools.licenses.qlic_config import find_file, read_limits
+from sgetools.licenses.qlic_config import find_file, read_config, read_limits
 from sgetools.licenses.qlic_xml import format_cache
 from sgetools.licenses.qlicserver import Qlicserver, find_cell, site_folder
 from sgetools.licenses.rounds import plan_limits, take_round
@@ -33,7 +33,7 @@ Show the licences as qlicserver last saw them, or set limits.
   -l        the limits
   -d        the raw cache
   -D        what was read of it, before the table
-  -u, -U    past use, in all or by user, from the site's lacct; -a adds running jobs
+  -u, -U    past use, in all or by user; -a adds running jobs. Runs the site's lacct, if any
   -c FILE   the cache; by default cache/qlicserver.xml
   -C PATH   the limits; by default qlicserver.limits
   a=3 b=    set a limit, and lift one
@@ -125,6 +125,18 @@ def _adjust(folder: Path | None, limits: dict[str, int | None]) -> int:
 def _account(flags: dict[str, str], words: list[str]) -> int:
     program = _find("lacct") or shutil.which("lacct")
     if not program:
-        raise SgeToolsError(f"this needs the site's lacct, in {site_folder()} or on PATH")
+        _past_use(words, by_user="U" in flags, running="a" in flags)
+        return 0
     passed = [new for old, new in (("U", "-u"), ("w", "-w"), ("a", "-a")) if old in flags]
     return shell_status(subprocess.call([program, *passed, *words]))
+
+
+def _past_use(names: list[str], *, by_user: bool, running: bool) -> None:
+    from sgetools.admin.usage_history import UsageHistory
+    from sgetools.cli.usage import print_totals
+
+    if not names and (config := _find("qlicserver.config")):
+        names = [name for name, lic in read_config(config).licenses.items() if not lic.track]
+    by = ("license", "user") if by_user else ("license",)
+    totals = UsageHistory(find_cell()).totals(by, licenses=names, running=running)
+    print_totals(by, totals, running=running)

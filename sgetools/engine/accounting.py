@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -12,6 +13,7 @@ from pathlib import Path
 
 from sgetools.core.errors import ParseError
 from sgetools.core.units import parse_size
+from sgetools.engine.accounting_blocks import Blocks, JobFinder
 from sgetools.engine.times import parse_time
 
 
@@ -39,30 +41,68 @@ class AccountingRecord:
     maxvmem: int
     is_array_task: bool
     """False too where it cannot be told: JSON records number a plain job's task 1."""
+    group: str = ""
+    account: str = ""
+    project: str | None = None
+    pe: str | None = None
+    category: str = ""
+    """What the job asked for, as qsub options. `requests` reads it."""
+    utime: float = 0
+    stime: float = 0
+    mem: float = 0
+    """Virtual memory over CPU time, in gigabyte-seconds. Like `io` and `iow`, 0 from qacct."""
+    io: float = 0
+    """Gigabytes."""
+    iow: float = 0
+
+    @property
+    def requests(self) -> dict[str, str]:
+        """Its hard resource requests, by the complexes' full names."""
+        return hard_requests(self.category)
 
 
 # The columns of sge_accounting(5) that are used. Later dialects only append others.
-_COLUMNS = {
-    "qname": 0, "hostname": 1, "owner": 3, "job_name": 4, "job_number": 5, "submission_time": 8,
-    "start_time": 9, "end_time": 10, "failed": 11, "exit_status": 12, "ru_wallclock": 13,
-    "slots": 34, "task_number": 35, "cpu": 36,
+COLUMNS = {
+    "qname": 0, "hostname": 1, "group": 2, "owner": 3, "job_name": 4, "job_number": 5,
+    "account": 6, "submission_time": 8, "start_time": 9, "end_time": 10, "failed": 11,
+    "exit_status": 12, "ru_wallclock": 13, "ru_utime": 14, "ru_stime": 15, "project": 31,
+    "department": 32, "granted_pe": 33, "slots": 34, "task_number": 35, "cpu": 36, "mem": 37,
+    "io": 38, "category": 39, "iow": 40, "pe_taskid": 41, "maxvmem": 42,
 }  # fmt: skip
-_CATEGORY = 39
-# A category may hold colons, so what follows it is found by its shape.
-_AFTER_CATEGORY = re.compile(r".*?:\d+\.\d+:(?P<pe_taskid>[^:]+):(?P<maxvmem>[\d.]+)(?::|$)")
+SOFT = r"(?:^| )-soft "
+"""In a category, the soft requests come after this."""
+
+# A category may hold colons, so what follows it is found by its shape. Where nothing is appended
+# that is the line's end, which no request can imitate.
+_FROM_CATEGORY = (
+    re.compile(r"(.*):(\d+\.\d+):(NONE|\d+\.[^:]*[^\d:][^:]*):([\d.]+):(\d+):(\d+)$"),
+    re.compile(r"(.*?):(\d+\.\d+):([^:]+):([\d.]+):(\d+):(\d+)(?::|$)"),
+)
 _QACCT_NAMES = {
     "jobname": "job_name",
     "jobnumber": "job_number",
     "taskid": "task_number",
     "qsub_time": "submission_time",
 }
-_JOB_ID = re.compile(rb'(?:\{.*?"job_number": ?|(?:[^:]*:){5})(\d+)')
 
 
 def parse_accounting(data: bytes) -> list[AccountingRecord]:
     """Read lines of `accounting` or `accounting.jsonl`."""
     lines = data.decode(errors="replace").split("\n")
     return [_line(line) for line in map(str.strip, lines) if line and not line.startswith("#")]
+
+
+def hard_requests(category: str) -> dict[str, str]:
+    return dict(re.findall(r"[ ,]([^ ,=]+)=([^ ,]*)", re.split(SOFT, category)[0]))
+
+
+def split_record(line: str) -> list[str]:
+    """The 45 columns that every colon-separated dialect has."""
+    *columns, rest = line.split(":", COLUMNS["category"])
+    match = _FROM_CATEGORY[0].match(rest) or _FROM_CATEGORY[1].match(rest)
+    if not match:
+        raise _damaged(line)
+    return [*columns, *match.groups()]
 
 
 def parse_qacct(data: bytes) -> list[AccountingRecord]:
@@ -72,34 +112,42 @@ def parse_qacct(data: bytes) -> list[AccountingRecord]:
         pairs = re.findall(r"(?m)^(\w+)[ \t]+(.*\S)", block)
         fields = {_QACCT_NAMES.get(key, key): value for key, value in pairs}
         if "job_number" in fields:
+            for name in ("mem", "io", "iow"):  # Rounded, and in units that vary.
+                fields.pop(name, None)
             records.append(_record(fields, block))
     return records
 
 
 def _line(line: str) -> AccountingRecord:
+    if not line.startswith("{"):
+        columns = split_record(line)
+        return _record({name: columns[index] for name, index in COLUMNS.items()}, line)
     try:
-        if line.startswith("{"):
-            entry = json.loads(line)
-            for figures in entry.pop("usage", {}).values():
-                entry.update(figures)
-            return _record({key: str(value) for key, value in entry.items()}, line)
-        columns = line.split(":", _CATEGORY)
-        rest = _AFTER_CATEGORY.match(columns[_CATEGORY])
-    except (ValueError, IndexError):
-        rest = None
-    if rest is None:
-        raise _damaged(line)
-    return _record({**{name: columns[i] for name, i in _COLUMNS.items()}, **rest.groupdict()}, line)
+        entry = json.loads(line)
+        for figures in entry.pop("usage", {}).values():
+            entry.update(figures)
+    except (ValueError, TypeError, AttributeError, RecursionError):
+        raise _damaged(line) from None
+    return _record({key: str(value) for key, value in entry.items() if value is not None}, line)
 
 
 def _record(fields: Mapping[str, str], source: str) -> AccountingRecord:
-    task, pe_task = fields.get("task_number", "0"), fields.get("pe_taskid", "NONE")
+    def optional(name: str) -> str | None:
+        return None if fields.get(name) in (None, "", "NONE") else fields[name]
+
+    def figure(name: str) -> float:
+        number = float(fields.get(name, "0").rstrip("s"))
+        if not math.isfinite(number):
+            raise ValueError(name)
+        return number
+
+    task = fields.get("task_number", "0")
     try:
         return AccountingRecord(
             job_id=int(fields["job_number"]),
             task=None if task in ("0", "undefined") else int(task),
             is_array_task=task not in ("0", "undefined", "1" if source[0] == "{" else ""),
-            pe_task=None if pe_task == "NONE" else pe_task,
+            pe_task=optional("pe_taskid"),
             name=fields["job_name"],
             owner=fields["owner"],
             queue=fields["qname"],
@@ -110,9 +158,19 @@ def _record(fields: Mapping[str, str], source: str) -> AccountingRecord:
             ended=parse_time(fields.get("end_time")),
             failed=int(fields["failed"].split()[0]),
             exit_status=int(fields["exit_status"].split()[0]),
-            wallclock=float(fields.get("ru_wallclock", "0").rstrip("s")),
-            cpu=float(fields.get("cpu", "0").rstrip("s")),
+            wallclock=figure("ru_wallclock"),
+            cpu=figure("cpu"),
             maxvmem=parse_size(fields.get("maxvmem", "0")),
+            group=fields.get("group", ""),
+            account=fields.get("account", ""),
+            project=optional("project"),
+            pe=optional("granted_pe"),
+            category=optional("category") or "",
+            utime=figure("ru_utime"),
+            stime=figure("ru_stime"),
+            mem=figure("mem"),
+            io=figure("io"),
+            iow=figure("iow"),
         )
     except (KeyError, ValueError, IndexError, OverflowError):
         raise _damaged(source) from None
@@ -154,17 +212,15 @@ class AccountingFile:
     ) -> tuple[list[AccountingRecord], Position]:
         """These jobs' records from `start` on, and where to go on next time."""
         records: list[AccountingRecord] = []
-        position = start
+        position, finder = start, JobFinder(job_ids)
         for path in self._since(start):
             with path.open("rb") as file:
                 status = os.fstat(file.fileno())
                 is_same = status.st_ino == start.inode and status.st_size >= start.offset
                 offset = file.seek(start.offset if is_same else 0)
-                for line in file:
-                    if not line.endswith(b"\n"):
-                        break  # Still being written.
-                    offset += len(line)
-                    if (found := _JOB_ID.match(line)) and int(found[1]) in job_ids:
+                for block in Blocks(file):
+                    offset += block.end
+                    for line in finder.lines(block):
                         records += parse_accounting(line)
             position = Position(status.st_ino, offset)
         return records, position

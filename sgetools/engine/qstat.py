@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
-from sgetools.engine.job_details import JobDetails, parse_job_details
 from sgetools.engine.job_rows import JobRow, parse_jobs
 from sgetools.engine.runner import Runner
+
+if TYPE_CHECKING:
+    from sgetools.engine.job_details import JobDetails
 
 
 def qstat(runner: Runner, *options: str) -> bytes:
@@ -22,11 +25,13 @@ def list_jobs(
 
 
 def job_details(runner: Runner, job_id: int) -> JobDetails | None:
-    return next(iter(parse_job_details(qstat(runner, "-j", str(job_id)))), None)
+    return next(details_of(runner, [job_id]), None)
 
 
 def details_of(runner: Runner, job_ids: Sequence[int]) -> Iterator[JobDetails]:
     """Of those that exist. Unlike a list, `-j` cannot be narrowed by an sge_qstat file."""
+    from sgetools.engine.job_details import parse_job_details  # A list starts faster without.
+
     for start in range(0, len(job_ids), 1000):
         batch = ",".join(map(str, job_ids[start : start + 1000]))
         yield from parse_job_details(qstat(runner, "-j", batch))

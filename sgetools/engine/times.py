@@ -1,11 +1,17 @@
-"""Points in time, in each dialect's spelling."""
+"""Points in time, in each dialect's spelling and as people type them."""
 
 from __future__ import annotations
 
-from datetime import datetime, timedelta, timezone
+import re
+from datetime import date, datetime, timedelta, timezone
+
+from sgetools.core.errors import InputError
+from sgetools.core.units import parse_duration
 
 _EPOCH = datetime.fromtimestamp(0, timezone.utc)
 _LAYOUTS = ("%a %b %d %H:%M:%S %Y", "%m/%d/%Y %H:%M:%S.%f", "%m/%d/%Y %H:%M:%S")
+_CALENDAR = re.compile(r"([12]\d{3})(?:[-/.](\d\d?)(?:[-/.](\d\d?))?)?")
+_DAYS_AGO = {"today": 0, "yesterday": 1}
 
 
 def parse_time(text: str | None) -> datetime | None:
@@ -22,3 +28,40 @@ def parse_time(text: str | None) -> datetime | None:
         except ValueError:
             continue
     return datetime.fromisoformat(text).astimezone()
+
+
+def parse_period(text: str) -> tuple[datetime, datetime]:
+    """The start of a year, month or day in this machine's zone, and the start of the next."""
+    word = text.strip().lower()
+    if word in _DAYS_AGO:
+        word = str(date.today() - timedelta(_DAYS_AGO[word]))
+    try:
+        if not (match := _CALENDAR.fullmatch(word)):
+            raise ValueError(word)
+        year, month, day = match.groups()
+        first = datetime(int(year), int(month or 1), int(day or 1))
+        if day:
+            after = first + timedelta(1)
+        else:
+            after = (first + timedelta(31 if month else 366)).replace(day=1)
+        return first.astimezone(), after.astimezone()
+    except ValueError:
+        raise InputError(
+            f"{text!r} is not a year, month or day: write 2026, 2026-03, 2026-03-31 or yesterday"
+        ) from None
+
+
+def parse_moment(moment: str | date) -> datetime:
+    """A period's start, an ISO time, or a while ago such as `30d`. By default in local time."""
+    text = str(moment).strip()
+    try:
+        if text.lower() in _DAYS_AGO or _CALENDAR.fullmatch(text):
+            return parse_period(text)[0]
+        if text.lower().endswith(tuple("dhms")):
+            return datetime.now(timezone.utc) - timedelta(seconds=parse_duration(text))
+        return datetime.fromisoformat(text.upper().replace("Z", "+00:00")).astimezone()
+    except (ValueError, OverflowError):
+        raise InputError(
+            f"{text!r} is not a time: write the year first, as in 2026-03-31 or "
+            "'2026-03-31 14:00', or a while ago, as in 30d or 12h"
+        ) from None
