@@ -13,7 +13,7 @@ from sgetools.core.errors import ParseError
 from sgetools.engine.accounting import COLUMNS, split_record
 from sgetools.engine.accounting_blocks import Block, Blocks
 
-BLOCK_SIZE = 8 << 20
+BLOCK_SIZE = 16 << 20
 
 _COUNTS = ("job_number", "task_number", "slots", "failed", "exit_status")
 _TIMES = ("submission_time", "start_time", "end_time")
