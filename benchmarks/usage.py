@@ -9,11 +9,13 @@ from functools import partial
 from benchmarks.timing import SGETOOLS, Row, command, inside, medians, peak_megabytes, speedup
 from sgetools import Cell
 from sgetools.admin import UsageHistory
+from sgetools.admin.usage_figures import AS_IN_QACCT
 from sgetools.sandbox import Sandbox
 
 BATCH = 10_000
 USUAL = 2_000_000
-QACCT_COLUMNS = ("wallclock", "utime", "stime", "cpu", "mem", "io", "iow")
+SIZES = ((20_000, 9), (USUAL, 5), (10 * USUAL, 1))
+"""Records, and rounds."""
 
 
 def measure():
@@ -47,7 +49,7 @@ def batch():
     return "".join(line for _, line in sorted(lines)[:BATCH]).encode()
 
 
-def report():
+def report(sizes=SIZES):
     cell, template, written = Cell(), batch(), 0
     path = cell.common / "accounting"
     # Job 1 is the worst case, since most lines have that number in some column.
@@ -55,7 +57,7 @@ def report():
     columns = path.read_text().split(":")
     path.write_text(":".join([*columns[:5], "1", *columns[6:]]))
     try:
-        for count, rounds in ((20_000, 9), (USUAL, 5), (10 * USUAL, 1)):
+        for count, rounds in sizes:
             with path.open("ab") as file:
                 for day in range(written // BATCH, count // BATCH):
                     ids = b"%d" % (day % 999 + 1)  # They wrap around after 9,999,999.
@@ -103,7 +105,7 @@ def totals(cell, size, rounds, is_usual):
     ours = {total["user"]: total for total in json.loads(said[SGETOOLS])}
     assert ours.keys() == theirs.keys()
     for user, figures in theirs.items():
-        for name, figure in zip(QACCT_COLUMNS, figures):
+        for name, figure in zip(AS_IN_QACCT, figures):
             assert math.isclose(ours[user][name], float(figure), abs_tol=0.001), (user, name)
     for interface, seconds in (("import", by_import), ("command", by_command)):
         what = ("Totals by user", interface, size)
