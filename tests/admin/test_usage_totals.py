@@ -163,8 +163,13 @@ def test_the_table(path):
     history(path, record(wall=7200, cpu=1800, category="-l h_vmem=2G"))
     table = [line.split() for line in usage(path, "--by", "none").splitlines()]
     assert dict(zip(*table)) == {
-        "JOBS": "1", "FAILED": "0", "RERUNS": "0", "SLOT-HOURS": "2.00", "CPU-HOURS": "0.50",
-        "CPU-EFF": "25%", "MEM-EFF": "25%",
+        "JOBS": "1",
+        "FAILED": "0",
+        "RERUNS": "0",
+        "SLOT-HOURS": "2.00",
+        "CPU-HOURS": "0.50",
+        "CPU-EFF": "25%",
+        "MEM-EFF": "25%",
     }
 
 
