@@ -19,15 +19,27 @@ if TYPE_CHECKING:
     from sgetools.admin.explanation import why as why
     from sgetools.admin.findings import Checkup as Checkup
     from sgetools.admin.findings import Finding as Finding
+    from sgetools.admin.job_list import JobList as JobList
+    from sgetools.admin.job_list import JobSummary as JobSummary
     from sgetools.admin.reasons import Explanation as Explanation
     from sgetools.admin.reasons import Reason as Reason
+    from sgetools.admin.usage_figures import JobUsage as JobUsage
+    from sgetools.admin.usage_figures import RunUsage as RunUsage
+    from sgetools.admin.usage_figures import Usage as Usage
+    from sgetools.admin.usage_history import UsageHistory as UsageHistory
 
 _HOMES = {
     "Checkup": "findings",
     "ConfigDifference": "config_diff",
     "Explanation": "reasons",
     "Finding": "findings",
+    "JobList": "job_list",
+    "JobSummary": "job_list",
+    "JobUsage": "usage_figures",
     "Reason": "reasons",
+    "RunUsage": "usage_figures",
+    "Usage": "usage_figures",
+    "UsageHistory": "usage_history",
     "diff_config": "config_diff",
     "doctor": "checkup",
     "jobs_on": "draining",
