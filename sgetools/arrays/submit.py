@@ -13,6 +13,7 @@ from itertools import count, repeat
 from pathlib import Path
 from typing import Any
 
+from sgetools import licenses
 from sgetools.arrays import queue_view
 from sgetools.arrays.attempts import PreparedAttempt, plan_attempt
 from sgetools.arrays.folder import DEFAULT_PARENT, Attempt, Layout, Manifest, attempt_folder
@@ -60,8 +61,12 @@ def prepare_array(
     or a count. `{column}` in a word of the command is the row's cell, and `{task}` its id;
     `Commands` need no command. A task runs `pack` rows, `parallel` at a time, and at most
     `max_running` tasks run at once. With `after_each`, each row waits for the same row of that
-    array. `options` are the fields of `JobRequest`.
+    array. `options` are the fields of `JobRequest`, where `licenses` may also be a text such as
+    "fluent:2|ansys:1".
     """
+    if isinstance(text := options.get("licenses"), str):
+        slots = options.get("slots", request.slots if request else None)
+        options["licenses"] = licenses.request_licenses(cell, text, slots=slots)
     request = (request or JobRequest()).changed(**options)
     if request.tasks:
         raise InputError("an array's tasks follow from its rows: give the range as the rows")

@@ -12,7 +12,7 @@ from sgetools.arrays import Run, State, prepare_array
 from sgetools.cli import array_report, options
 from sgetools.cli.array_input import input_options, take_rows
 from sgetools.cli.output import print_json, print_text, say
-from sgetools.cli.submit import place_options, request_options
+from sgetools.cli.submit import place_options, request_options, with_licenses
 from sgetools.core.units import parse_duration
 from sgetools.engine.cell import Cell
 
@@ -151,6 +151,8 @@ def retry(run: str, wait: bool, dry_run: bool, **changes: Any) -> None:
     Example: sgetools array retry 4211 --memory 16G --time 4h --wait
     """
     found = Run(run)
+    if changes["licenses"] is not None:
+        changes = with_licenses(Cell(), changes)
     prepared = found.prepare_retry(**_given(changes))
     if prepared is None:
         say("No row has failed, so there is nothing to retry.")

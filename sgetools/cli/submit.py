@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from sgetools import licenses
 from sgetools.cli import options
 from sgetools.cli.output import print_text, say
 from sgetools.engine.cell import Cell
@@ -37,6 +38,14 @@ request_options = options.stacked(
         multiple=True,
         callback=options.assignments("NAME=VALUE", bare=lambda name: "true"),
         help="A request as for qsub -l; per slot, unless its complex counts per job.",
+    ),
+    click.option(
+        "-L",
+        "--licenses",
+        metavar="NAME[:N]",
+        multiple=True,
+        callback=lambda ctx, param, texts: ",".join(texts) if texts else None,
+        help="Licences: a:2,b:1 for all of them, 'a:2|b:1' for the first that is free.",
     ),
     click.option("--pe", help="The parallel environment."),
     click.option("--slots", metavar="N[-M]", help="Slots in that environment."),
@@ -84,7 +93,7 @@ def submit(command: tuple[str, ...], wait: bool, dry_run: bool, **request: Any) 
     Example: sgetools submit -l i_glide=4 --time 2h --wait -- ./solve 'wing 3.inp'
     """
     cell = Cell()
-    submission = cell.prepare(command, **request)
+    submission = cell.prepare(command, **with_licenses(cell, request))
 
     def total_of(name: str) -> int | None:
         from sgetools.licenses.totals import license_total
@@ -99,6 +108,14 @@ def submit(command: tuple[str, ...], wait: bool, dry_run: bool, **request: Any) 
     click.echo(job.id)
     if wait:
         sys.exit(_wait(job))
+
+
+def with_licenses(cell: Cell, request: dict[str, Any]) -> dict[str, Any]:
+    """The options, with the text of -L made into a request."""
+    if (text := request.get("licenses")) is None:
+        return request
+    asked = licenses.request_licenses(cell, text, slots=request.get("slots"))
+    return {**request, "licenses": asked}
 
 
 def _wait(job: Job) -> int:

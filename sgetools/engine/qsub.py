@@ -21,7 +21,7 @@ from sgetools.engine.feasibility import UNSUITABLE, TotalOf, examine, verify
 from sgetools.engine.job import Job
 from sgetools.engine.private_files import PrivateFile
 from sgetools.engine.qconf import Qconf
-from sgetools.engine.request import JobRequest, derive_job_name
+from sgetools.engine.request import CHOICES_KEY, LICENSES_VARIABLE, JobRequest, derive_job_name
 from sgetools.engine.runner import Runner
 from sgetools.engine.waiting import Watcher
 from sgetools.engine.watched import Watched
@@ -34,8 +34,13 @@ _JOB_ID = re.compile(r"(?:Your job(?:-array)? )?(\d+)(?:\.(\d+-\d+:\d+))?(?: \(.
 class PreparedCommand:
     """A checked command with its options and scripts. Nothing is written or sent yet."""
 
+    _can_move = False
+    """Between licences. That replaces a job's arguments, which under qrsh are its command."""
+
     def __init__(self, runner: Runner, command: Sequence[StrPath], request: JobRequest) -> None:
         self._runner = runner
+        if request.licenses and not self._can_move:
+            request = request.changed(licenses=request.licenses._replace(choices=""))
         self.folder = job_script.working_folder(request)
         self.command = job_script.command_words(command, self.folder)
         self.options = qsub_options(runner, request)
@@ -59,6 +64,9 @@ class Qsub:
     def __init__(
         self, runner: Runner, options: Sequence[str], script: str, folder: Path, default_name: str
     ) -> None:
+        if any(option.startswith(f"{CHOICES_KEY}=") for option in options):
+            first = render("license/given.sh", variable=LICENSES_VARIABLE)
+            script = re.sub(r"(?m)^(?!#)", lambda _: first, script, count=1)
         self._runner, self._folder, self.script = runner, str(folder), script
         directives = job_script.directive_words(script.split("\n"))
         name = [] if "-N" in (*directives, *options) else ["-N", default_name]
@@ -112,14 +120,16 @@ class Qsub:
 class Submission(PreparedCommand):
     """A job that is ready for qsub. `str()` shows what would be sent."""
 
+    _can_move = True
+
     def __init__(
         self, runner: Runner, watcher: Watcher, command: Sequence[StrPath], request: JobRequest
     ) -> None:
         super().__init__(runner, command, request)
         self._watcher = watcher
-        self.script = self._script(job_script.directives_of(self.command[0], self.folder))
-        self._qsub = Qsub(runner, self.options, self.script, self.folder, self.default_name)
-        self.argv = self._qsub.argv
+        script = self._script(job_script.directives_of(self.command[0], self.folder))
+        self._qsub = Qsub(runner, self.options, script, self.folder, self.default_name)
+        self.argv, self.script = self._qsub.argv, self._qsub.script
 
     def __str__(self) -> str:
         return str(self._qsub)

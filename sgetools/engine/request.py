@@ -7,13 +7,16 @@ import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from sgetools.core.errors import InputError, unknown
 from sgetools.core.files import StrPath
 from sgetools.core.tasks import TaskRange
 from sgetools.core.units import parse_duration, parse_size
 
+LICENSES_VARIABLE = "SGE_JOB_LICENSES"
+CHOICES_KEY = "sgetools_licenses_v1"
+"""In a job's context, where the licence daemon finds it."""
 _NOT_IN_NAME = re.compile(r"[^!-~]|[/:@\\*?]")
 _RESERVED_NAMES = ("NONE", "ALL", "TEMPLATE")
 _MAX_NAME = 200  # Output files are named after the job.
@@ -34,6 +37,16 @@ _OUR_OPTIONS = {
 class HasId(Protocol):
     @property
     def id(self) -> int: ...
+
+
+class LicenseRequest(NamedTuple):
+    """Licences in Grid Engine's terms. `sgetools.licenses.request_licenses` makes one."""
+
+    resources: Mapping[str, int]
+    given: str
+    """What the job finds in SGE_JOB_LICENSES, unless it is moved."""
+    choices: str = ""
+    """Those between which it may be moved."""
 
 
 @dataclass(frozen=True)
@@ -65,8 +78,16 @@ class JobRequest:
     inherit_env: bool = True
     options: Sequence[str] = ()
     """Any other qsub options, one word each."""
+    licenses: LicenseRequest | None = None
+    """From `sgetools.licenses.request_licenses(cell, "fluent:2|ansys:1")`."""
 
     def __post_init__(self) -> None:
+        if isinstance(self.licenses, (str, Mapping)):
+            raise InputError(
+                "give licenses=request_licenses(cell, 'NAME:COUNT'), from sgetools.licenses"
+            )
+        if self.licenses is not None:  # It is stored as a list.
+            object.__setattr__(self, "licenses", LicenseRequest._make(self.licenses))
         object.__setattr__(self, "after", tuple(map(job_id, as_jobs(self.after))))
 
     def changed(self, **options: Any) -> JobRequest:
@@ -92,6 +113,10 @@ class JobRequest:
             raise InputError("several slots need a parallel environment: name one of qconf -spl")
         if resources := self._resources(consumable):
             options += ["-l", ",".join(f"{name}={value}" for name, value in resources.items())]
+        if self.licenses:
+            options += ["-v", f"{LICENSES_VARIABLE}={self.licenses.given}"]
+            if self.licenses.choices:
+                options += ["-ac", f"{CHOICES_KEY}={self.licenses.choices}"]
         if self.tasks:
             options += ["-t", str(self.tasks)]
         if self.after:
@@ -120,9 +145,12 @@ class JobRequest:
         for name, limit in limits.items():
             if name in self.resources or limit <= 0:
                 raise InputError(f"give the limit {name} once, and above zero")
+        licenses = self.licenses.resources if self.licenses else {}
+        for name in licenses.keys() & self.resources.keys():
+            raise InputError(f"{name} is asked for as a licence and as a resource: keep one")
         return {
             _word("resource", name): _word(f"value of {name}", _resource_value(value))
-            for name, value in {**self.resources, **limits}.items()
+            for name, value in {**self.resources, **limits, **licenses}.items()
         }
 
     def _shares(self, consumable: Callable[[str], str]) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+import logging
 import math
 import os
 import shlex
@@ -14,27 +15,33 @@ from dataclasses import dataclass
 
 from sgetools.core import errors
 from sgetools.core.files import StrPath, plan_delete
-from sgetools.core.plan import Plan
+from sgetools.core.plan import OnUndo, Plan, Step
 from sgetools.engine.cell import Cell
 from sgetools.engine.config import set_values_command
 from sgetools.engine.qconf import complex_template
 from sgetools.engine.qconf_format import ConfigObject, format_complexes
+from sgetools.licenses.allotments import LedgerLink, allotments_path, saved_allotments
 from sgetools.licenses.check import hook_path, plan_check
 from sgetools.licenses.count import count_licenses
 from sgetools.licenses.jobs import read_jobs
+from sgetools.licenses.ledger_url import LedgerError
 from sgetools.licenses.makes import MAKES
 from sgetools.licenses.names import check_license_name, derive_names, marking_shortcut
 from sgetools.licenses.qlic_config import import_config
 from sgetools.licenses.report import Report
+from sgetools.licenses.rounds import take_round
 from sgetools.licenses.servers import make_of, read_servers, split_servers
 from sgetools.licenses.settings import (
     License,
     LicenseSettings,
+    check_settings,
     load_settings,
     plan_save,
     settings_path,
 )
 from sgetools.licenses.status import status_path
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -66,7 +73,8 @@ class Bootstrap:
         # Saved first, so that a run that was killed knows its own complexes the next time.
         plan = plan_save(self.cell, self.settings) + config.plan("complex", self.complexes)
         plan += config.plan_complex_values(self.counts)
-        return config.as_manager(plan + plan_check(self.cell, self.settings, replace=replace))
+        plan += plan_check(self.cell, self.settings, replace=replace)
+        return config.as_manager(plan + _plan_first_shares(self.cell, self.settings))
 
 
 def prepare_bootstrap(
@@ -81,11 +89,17 @@ def prepare_bootstrap(
     timeout: float | None = None,
     check: bool | None = None,
     qlicserver_config: StrPath | None = None,
+    local: Mapping[str, int] | None = None,
+    remote: Mapping[str, str] | None = None,
+    cluster: str | None = None,
+    ledger: str | None = None,
 ) -> Bootstrap:
     """Ask the servers. `mapping` is {complex: feature}, and adds to what the cell has saved.
 
     With neither a mapping nor saved licences, or with a server that is new, every counted
     feature that has no name yet is given one. `qlicserver_config` adds that file's resources.
+    `local` is {complex: quantity}, and `remote` {complex: "NAME@SERVER"}, of which this cell
+    has the share that the `ledger` gives to `cluster`.
     """
     saved = load_settings(cell) if cell else LicenseSettings()
     environ = cell.runner.environ if cell else dict(os.environ)
@@ -94,8 +108,16 @@ def prepare_bootstrap(
     known = saved
     if qlicserver_config is not None:
         known = import_config(qlicserver_config, saved, existing, values, environ)
+    known = dataclasses.replace(
+        known,
+        licenses=_with_unserved(known.licenses, local or {}, remote or {}, existing),
+        cluster=cluster or known.cluster,
+        ledger=ledger or known.ledger,
+    )
+    for name in (local or {}).keys() & {*(mapping or ()), *(remote or ())}:
+        raise errors.InputError(f"{name} is local, and can have no feature or share: choose one")
     given = split_servers(servers)
-    is_local = not mapping and {lic.is_internal for lic in known.licenses.values()} == {True}
+    is_local = not mapping and {lic.is_served for lic in known.licenses.values()} == {False}
     if not (given or known.servers or is_local):
         given = split_servers(environ.get("LM_LICENSE_FILE", ""))
     asked = tuple(dict.fromkeys([*known.servers, *given]))
@@ -119,9 +141,10 @@ def prepare_bootstrap(
             f"that the server runs there.{saved_in}\n" + "\n".join(report.failures)
         )
 
-    licenses = dict(known.licenses)
+    licenses = dict(settings.licenses)
     derived: dict[str, str] = {}
-    if not (mapping or qlicserver_config) and (not licenses or settings.servers != saved.servers):
+    has_new_server = bool(set(settings.servers) - set(saved.servers))
+    if not (mapping or qlicserver_config) and (not licenses or has_new_server):
         named = {_pool_name(report, license.feature) for license in licenses.values()}
         pools = {_pool_name(report, name) for name, f in report.features.items() if f.total}
         unnamed = pools - named
@@ -143,17 +166,20 @@ def prepare_bootstrap(
             raise errors.InputError(f"{name} counts either per slot or per job: choose one")
         licenses[name] = dataclasses.replace(licenses[name], per_slot=name in per_slot)
 
+    settings = dataclasses.replace(settings, licenses=licenses, timeout=math.ceil(settings.timeout))
+    check_settings(settings)
     jobs = read_jobs(cell.runner, "rs")[0] if cell else []
+    allotments = saved_allotments(cell, settings) if cell else {}
     rows, counts, notes = {}, {}, list(report.warnings)
-    for name, count in count_licenses(licenses, report, jobs, values).items():
-        if count.problem:
+    for name, count in count_licenses(licenses, report, jobs, values, allotments).items():
+        is_first_share = count.license.remote and count.license.remote not in allotments
+        if count.problem and not is_first_share:
             notes.append(f"{name} counts {count.capacity}, as {count.problem}")
         if not count.license.track:
             shortcut = marking_shortcut(count.license.feature) if name in derived else name
             may_change = name in per_slot or name in per_job or name in saved.licenses
             rows[name] = _complex(name, shortcut, count.license, existing, may_change=may_change)
             counts[name] = count.capacity
-    settings = dataclasses.replace(settings, licenses=licenses, timeout=math.ceil(settings.timeout))
     return Bootstrap(cell, settings, rows, counts, tuple(notes))
 
 
@@ -176,8 +202,42 @@ def plan_remove(cell: Cell, names: Collection[str] = ()) -> Plan:
                 plan += plan_check(cell, settings)
     else:
         plan += plan_check(cell, LicenseSettings())
-        plan += plan_delete(status_path(cell)) + plan_delete(settings_path(cell))
+        plan += plan_delete(status_path(cell)) + plan_delete(allotments_path(cell))
+        plan += plan_delete(settings_path(cell))
     return cell.config.as_manager(plan)
+
+
+def _with_unserved(
+    known: Mapping[str, License],
+    local: Mapping[str, int],
+    remote: Mapping[str, str],
+    complexes: Collection[str],
+) -> dict[str, License]:
+    licenses = dict(known)
+    for name in (*local, *remote):
+        license = licenses.get(check_license_name(name), License(adopted=name in complexes))
+        if name in local:
+            license = dataclasses.replace(license, feature="", server="", hosts=())
+        licenses[name] = dataclasses.replace(
+            license, total=local.get(name), remote=remote.get(name, ""), elements=None
+        )
+    return licenses
+
+
+def _plan_first_shares(cell: Cell, settings: LicenseSettings) -> Plan:
+    new = sorted(settings.remotes.keys() - saved_allotments(cell, settings).keys())
+
+    def take(on_undo: OnUndo) -> None:
+        with LedgerLink(cell, settings, create=True) as link:
+            taken = take_round(cell, settings).apply(link)
+        if taken.ledger_problem:
+            raise LedgerError(taken.ledger_problem.partition(", as ")[2] or taken.ledger_problem)
+        for label in new:
+            if problem := taken.allotments[label].problem:
+                log.warning("%s counts 0, as %s", label, problem)
+
+    description = f"take the share of {settings.cluster} from the ledger: {', '.join(new)}"
+    return Plan((Step(description, take),) if new else ())
 
 
 def _with_full_paths(settings: LicenseSettings, path: str | None) -> LicenseSettings:
@@ -190,18 +250,22 @@ def _with_full_paths(settings: LicenseSettings, path: str | None) -> LicenseSett
     others = MAKES.keys() - {"flexlm", "json"}
     for make in settings.programs.keys() - others:
         raise errors.unknown("type of licence server", make, others)
-    servers, makes = [], set(settings.programs)
+    servers, makes = {}, set(settings.programs)
     for server in settings.servers:
         make, address = make_of(server)
         makes.add(make)
+        servers[server] = server
         if make == "json":
             program, *arguments = shlex.split(address)
             arguments = [os.path.abspath(a) if os.path.isfile(a) else a for a in arguments]
-            server = f"json:{shlex.join([full(program), *arguments])}"
-        servers.append(server)
+            servers[server] = f"json:{shlex.join([full(program), *arguments])}"
     return dataclasses.replace(
         settings,
-        servers=tuple(dict.fromkeys(servers)),
+        servers=tuple(dict.fromkeys(servers.values())),
+        licenses={
+            name: dataclasses.replace(license, server=servers.get(license.server, ""))
+            for name, license in settings.licenses.items()
+        },
         lmutil=full(settings.lmutil),
         programs={make: full(settings.program(make)) for make in sorted(makes & others)},
     )
@@ -234,18 +298,17 @@ def _check_feature(report: Report, name: str) -> None:
 
 
 def _refuse_double_counting(licenses: Mapping[str, License], report: Report) -> None:
-    names: dict[object, str] = {}
+    names: dict[object, list[str]] = {}
     for name, license in licenses.items():
-        pool = _pool_name(report, license.feature), license.hosts
-        if (
-            license.feature
-            and not license.track
-            and (other := names.setdefault(pool, name)) != name
-        ):
-            raise errors.InputError(
-                f"{other} and {name} would each hand out all of {license.feature}: keep one "
-                f"(sgetools license remove {other})"
-            )
+        if license.feature and not license.track:
+            alike = names.setdefault((_pool_name(report, license.feature), license.hosts), [])
+            for other in alike:
+                if not license.server or licenses[other].server in ("", license.server):
+                    raise errors.InputError(
+                        f"{other} and {name} would each hand out all of {license.feature}: "
+                        f"keep one (sgetools license remove {other})"
+                    )
+            alike.append(name)
 
 
 def _complex(

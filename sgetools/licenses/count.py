@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from sgetools.licenses.jobs import JobUse
@@ -13,13 +13,16 @@ from sgetools.licenses.report import (
     CheckoutLines,
     Feature,
     Report,
+    combine,
     count_tokens,
     short_host,
 )
 from sgetools.licenses.settings import License
+from sgetools.licenses.shares import MAX_COUNT as MAX_COUNT
+from sgetools.licenses.shares import Allotment
 
-MAX_COUNT = 2**31 - 1
-"""The largest capacity that every dialect stores. It also stands for no limit."""
+_SILENCE = combine(())
+_NOT_ASKED = Allotment(problem="the ledger has not been asked yet: run sgetools license sync")
 
 Seat = tuple[str, str]
 """A user and a host, as checkouts and jobs are matched on them."""
@@ -54,6 +57,10 @@ class Count:
     """Why some or all of its tokens cannot be counted."""
     features: Sequence[Feature] = field(repr=False)
     claims: Sequence[Claim] = field(repr=False)
+    pool: Pool = field(default=Pool(), repr=False)
+    """The servers' own figures, which for a remote licence are those of all clusters."""
+    allotment: Allotment | None = None
+    """Of a remote licence. Its `total` is then the share, and `extern` what it lacks of that."""
 
     @property
     def capacity(self) -> int:
@@ -65,14 +72,25 @@ class Count:
     def free(self) -> int:
         return max(0, self.capacity - self.intern)
 
+    def allotted(self, allotment: Allotment) -> Count:
+        """The count of a remote licence, once the ledger has given this."""
+        total, limit, extern, problem = _figures(self.license, self.pool, self.matched, allotment)
+        return replace(
+            self, total=total, limit=limit, extern=extern, problem=problem, allotment=allotment
+        )
+
 
 def count_licenses(
     licenses: Mapping[str, License],
     report: Report,
     jobs: Iterable[JobUse] = (),
     values: Mapping[str, str] | None = None,
+    allotments: Mapping[str, Allotment] | None = None,
 ) -> dict[str, Count]:
-    """Each licence's count, by name and sorted. `values` are the present complex_values."""
+    """Each licence's count, by name and sorted. `values` are the present complex_values.
+
+    `allotments` are the ledger's, by NAME@SERVER. A remote licence without one counts 0.
+    """
     claims = defaultdict(list)
     for job in jobs:
         for name, request in job.requests:
@@ -86,19 +104,41 @@ def count_licenses(
         owners = {job.owner.lower() for job, _ in started}
         matched = match(by_seat(_checkouts_of(owners, pool.features)), started)
         queued = sum(count_tokens(feature.queued) for feature in pool.features)
+        allotment = (allotments or {}).get(license.remote, _NOT_ASKED) if license.remote else None
+        total, limit, extern, problem = _figures(license, pool, matched, allotment)
         counts[name] = Count(
             license,
-            pool.total,
-            pool.limit if pool.limit < pool.total else None,
-            max(0, pool.used - matched),
+            total,
+            limit,
+            extern,
             intern,
             matched,
             sum(tokens for _, tokens in claims[name]) - intern + queued,
-            pool.problem,
+            problem,
             pool.features,
             claims[name],
+            pool,
+            allotment,
         )
     return counts
+
+
+def _figures(
+    license: License, pool: Pool, matched: int, allotment: Allotment | None
+) -> tuple[int, int | None, int, str]:
+    """A count's total, limit, extern and problem."""
+    total, limit, extern = pool.total, pool.limit, max(0, pool.used - matched)
+    problem = pool.problem
+    if allotment is not None:
+        # Whatever the ledger says, no job gets what the server does not have.
+        usable = min(allotment.granted, total - extern) if license.feature else allotment.granted
+        total, problem = allotment.total, allotment.problem or problem
+        limit, extern = _limited(total, license.limit), total - max(0, usable)
+    return total, limit if limit < total else None, extern, problem
+
+
+def _limited(total: int, limit: int | None) -> int:
+    return total if limit is None else limit if limit >= 0 else max(0, total + limit)
 
 
 def by_seat(checkouts: Iterable[Checkout]) -> Counter[Seat]:
@@ -150,7 +190,8 @@ def _pool(
             "; ".join(dict.fromkeys(part.problem for part in parts if part.problem)),
         )
     elif license.feature:
-        pool = _served(license.feature, report, license.hosts)
+        asked = report.by_server.get(license.server, _SILENCE) if license.server else report
+        pool = _served(license.feature, asked, license.hosts)
     elif license.total is not None:
         pool = Pool(license.total, license.total)
     else:
@@ -161,7 +202,7 @@ def _pool(
         return Pool(total, total)
     if limit is None:
         return pool
-    return pool._replace(limit=min(pool.limit, limit if limit >= 0 else max(0, pool.total + limit)))
+    return pool._replace(limit=min(pool.limit, _limited(pool.total, limit)))
 
 
 def _served(name: str, report: Report, hosts: Sequence[str] = ()) -> Pool:

@@ -14,7 +14,11 @@ from sgetools.core.errors import SgeToolsError
 from sgetools.core.files import read_text
 from sgetools.core.render import render
 from sgetools.engine.cell import Cell
-from sgetools.licenses.jobs import Queue, read_jobs
+from sgetools.engine.qstat import list_jobs
+from sgetools.licenses.allotments import LedgerLink
+from sgetools.licenses.jobs import Queue, job_uses
+from sgetools.licenses.ledger_url import VARIABLE, has_password
+from sgetools.licenses.moves import Mover
 from sgetools.licenses.rounds import Round, take_round
 from sgetools.licenses.servers import Poller
 from sgetools.licenses.settings import parse_license_settings, require_settings, settings_path
@@ -22,7 +26,8 @@ from sgetools.licenses.status import Status, save_status, status_path
 
 log = logging.getLogger(__name__)
 
-_WAITING_ROUNDS = 6
+_LEDGER_PATIENCE = 1.0
+_SECRETS = "/etc/sgetools/ledger.env"
 _WAITING_REST_FACTOR = 20  # Listing a long queue takes at most a twentieth of the time.
 
 
@@ -41,6 +46,8 @@ class LicenseDaemon:
         self.status = Status(time.time(), {}, ["no round has been completed yet"])
         self._text: str | None = None
         self._poller = Poller(self.settings)
+        self._link = LedgerLink(cell, self.settings)
+        self._mover = Mover(cell.runner)
         self._complaints = Complaints()
         self._background = ThreadPoolExecutor(1)
         self._listing: Future[None] | None = None
@@ -67,10 +74,14 @@ class LicenseDaemon:
             problems.append(f"the last good settings stay in force, as {error}")
         try:
             taken = self._count(reload)
-            self.latest, self.status = taken, Status.of(taken)
-            problems += taken.problems
-            if taken.apply().changes:
+            try:
+                taken = taken.apply(self._link)
+            finally:
+                self.latest, self.status = taken, Status.of(taken)
+                problems += self.status.problems
+            if taken.changes:
                 log.info("%s", taken.command())
+            problems += self._mover.move(taken)
         except (SgeToolsError, OSError) as error:
             problems.append(f"the counts cannot be set: {error}")
         self.status = dataclasses.replace(self.status, problems=problems)
@@ -84,6 +95,7 @@ class LicenseDaemon:
 
     def close(self) -> None:
         self._poller.close()
+        self._link.close()
         self._background.shutdown(wait=False)
         with suppress(OSError):
             status_path(self.cell).unlink()
@@ -98,6 +110,8 @@ class LicenseDaemon:
             )
             self._poller.close()
             self._poller = Poller(self.settings, self.cell.runner.environ)
+            self._link.close()
+            self._link = LedgerLink(self.cell, self.settings, _LEDGER_PATIENCE)
             if self._text is not None:
                 log.info("reloaded %s", path)
             self._text = text
@@ -113,19 +127,25 @@ class LicenseDaemon:
     def _list_waiting(self) -> None:
         began = time.monotonic()
         with suppress(SgeToolsError, OSError):  # The round reports a qmaster that is down.
-            self._waiting = Queue(read_jobs(self.cell.runner, "p")[0])
-        rest = _WAITING_REST_FACTOR * (time.monotonic() - began)
-        self._waiting_due = began + max(rest, _WAITING_ROUNDS * self.settings.interval)
+            rows = list_jobs(self.cell.runner, ["*"], "p", ["-r"])
+            self._waiting = Queue(job_uses(rows))
+            rest = _WAITING_REST_FACTOR * (time.monotonic() - began)
+            self._waiting_due = began + max(rest, self.settings.interval / 2)
+            self._mover.see(rows, self.settings)
 
 
 def systemd_unit(cell: Cell, arguments: list[str]) -> str:
     """A unit that runs `license serve` with these arguments, for this cell."""
-    names = ("SGE_ROOT", "SGE_CELL", "SGE_QMASTER_PORT", "PATH")
+    names = ["SGE_ROOT", "SGE_CELL", "SGE_QMASTER_PORT", "PATH", "PGPASSFILE", VARIABLE]
     environ = cell.runner.environ
+    if has_password(environ.get(VARIABLE, "")):  # Every user can read a unit.
+        names.remove(VARIABLE)
+        log.warning("Put %s=URL in %s, and let only root read that.", VARIABLE, _SECRETS)
     command = [sys.executable, "-m", "sgetools", "license", "serve", *arguments]
     return render(
         "license/serve.service",
         environment=[_unit_word(f"{name}={environ[name]}") for name in names if name in environ],
+        secrets=_SECRETS,
         command=" ".join(_unit_word(word).replace("$", "$$") for word in command),
     )
 

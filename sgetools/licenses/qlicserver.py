@@ -118,7 +118,8 @@ class Qlicserver:
             failures.append("no licence server is named: set LM_LICENSE_FILE")
         try:
             if adjust:
-                taken.apply()
+                taken = taken.apply()
+                failures += filter(None, [taken.ledger_problem])
         except SgeToolsError as error:
             failures.append(str(error))
         for key in wanted:

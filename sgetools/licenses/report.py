@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 
@@ -89,6 +90,8 @@ class Section:
     """The short names by which it was asked and by which it answered."""
     is_local_fault: bool = False
     """The program that asks it cannot be run on this host."""
+    server: str = ""
+    """As the settings name it."""
 
 
 @dataclass(frozen=True)
@@ -105,6 +108,12 @@ class Report:
         """What the servers on these hosts say."""
         wanted = set(map(short_host, hosts))
         return combine(section for section in self.sections if section.hosts & wanted)
+
+    @cached_property
+    def by_server(self) -> dict[str, Report]:
+        """What each server says, by the name under which it was asked."""
+        servers = {section.server for section in self.sections}
+        return {name: combine(s for s in self.sections if s.server == name) for name in servers}
 
 
 def combine(sections: Iterable[Section]) -> Report:

@@ -14,12 +14,14 @@ from sgetools.core.plan import Plan
 from sgetools.engine.cell import Cell
 from sgetools.engine.config import set_values_command
 from sgetools.engine.field_values import same_value
+from sgetools.licenses.allotments import LedgerLink, saved_allotments
 from sgetools.licenses.count import Count, count_licenses
 from sgetools.licenses.holders import Holder, list_holders
 from sgetools.licenses.jobs import JobUse, read_jobs
 from sgetools.licenses.report import Report
 from sgetools.licenses.servers import Poller
 from sgetools.licenses.settings import LicenseSettings, plan_save, require_settings
+from sgetools.licenses.shares import Allotment, Use
 
 
 @dataclass(frozen=True)
@@ -36,10 +38,14 @@ class Round:
     """The global complex_values, as they were found."""
     listing: bytes = field(default=b"", repr=False)
     """What qstat printed."""
+    allotments: Mapping[str, Allotment] = field(default_factory=dict, repr=False)
+    """What the ledger last gave this cell, by NAME@SERVER."""
+    ledger_problem: str = ""
 
     @cached_property
     def counts(self) -> dict[str, Count]:
-        return count_licenses(self.settings.licenses, self.report, self.jobs, self.values)
+        licenses = self.settings.licenses
+        return count_licenses(licenses, self.report, self.jobs, self.values, self.allotments)
 
     @cached_property
     def holders(self) -> dict[str, list[Holder]]:
@@ -59,8 +65,13 @@ class Round:
     @property
     def problems(self) -> list[str]:
         """Servers that cannot be read, and licences that cannot be counted or set."""
-        found = [*self.report.failures, *self.report.warnings]
+        found = [*self.report.failures, *self.report.warnings, *filter(None, [self.ledger_problem])]
         for name, count in self.counts.items():
+            if count.features and count.allotment and count.pool.total < count.allotment.tokens:
+                found.append(
+                    f"the ledger counts {count.allotment.tokens} of {count.license.remote}, and "
+                    f"its server has {count.pool.total}: lower it with license resource modify"
+                )
             if count.problem:
                 found.append(f"{name} counts {count.capacity}, as {count.problem}")
             if name not in self.values and not count.license.track:
@@ -71,10 +82,68 @@ class Round:
         """The qconf command that `apply` runs; empty where nothing differs."""
         return shlex.join(set_values_command(self.changes)) if self.changes else ""
 
-    def apply(self) -> Round:
+    def consult(self) -> Round:
+        """With the shares that the ledger would give now, if it can be read. It writes nothing."""
+        if not self.settings.remotes:
+            return self
+        with LedgerLink(self.cell, self.settings) as link:
+            return self._given(*link.exchange(self._uses(), self.allotments, dry_run=True))
+
+    def apply(self, link: LedgerLink | None = None) -> Round:
+        """Take this cell's shares from the ledger, and set the counts. Returns what was set."""
+        if not self.settings.remotes:
+            return self._set()
+        if link is None:
+            with LedgerLink(self.cell, self.settings) as link:
+                return self.apply(link)
+        uses = self._uses()
+        taken = self._given(*link.exchange(uses, self.allotments))._set()
+        if not taken.ledger_problem:
+            taken._release(link, uses)
+        return taken
+
+    def _set(self) -> Round:
         if self.changes:
             self.cell.runner.run(*set_values_command(self.changes))
         return self
+
+    def _uses(self) -> dict[str, Use]:
+        uses = {}
+        for label, name in self.settings.remotes.items():
+            count = self.counts[name]
+            offered = self.values.get(name, "").partition(".")[0]
+            granted = count.allotment.granted if count.allotment else 0
+            holds = max(count.intern, granted, int(offered) if offered.isdecimal() else 0)
+            if count.license.feature and not count.pool.problem:
+                uses[label] = Use(count.intern, count.matched, holds, count.pool.used)
+            else:
+                uses[label] = Use(count.intern, count.intern, holds)
+        return uses
+
+    def _given(self, allotments: Mapping[str, Allotment], problem: str) -> Round:
+        counts = dict(self.counts)
+        for label, allotment in allotments.items():
+            name = self.settings.remotes.get(label)
+            if name and counts[name].allotment != allotment:
+                counts[name] = counts[name].allotted(allotment)
+        taken = dataclasses.replace(self, allotments=allotments, ledger_problem=problem)
+        vars(taken)["counts"] = counts  # Matching the checkouts again would give the same.
+        return taken
+
+    def _release(self, link: LedgerLink, reported: Mapping[str, Use]) -> None:
+        """Hand back what was cut. Jobs may have started on it until just now, so look again."""
+        cut = {
+            self.settings.remotes[label]: label
+            for label, use in reported.items()
+            if use.holds > max(use.used, self.allotments[label].granted)
+        }
+        if cut:
+            licenses = {name: self.settings.licenses[name] for name in cut}
+            jobs, uses = read_jobs(self.cell.runner, "rs")[0], dict(reported)
+            for name, count in count_licenses(licenses, self.report, jobs).items():
+                holds = max(count.intern, self.allotments[cut[name]].granted)
+                uses[cut[name]] = uses[cut[name]]._replace(holds=holds)
+            link.exchange(uses, self.allotments)
 
     def without(self, job: str) -> Round:
         """As it would be if this job, or `JOB.TASK`, had not started."""
@@ -90,15 +159,17 @@ def take_round(
 ) -> Round:
     """Ask everything at once. `waiting` adds the waiting jobs, which no capacity depends on.
 
-    A server that cannot be read has no tokens. A qmaster that cannot be read raises.
+    A server that cannot be read has no tokens. A qmaster that cannot be read raises. Remote
+    licences have their last shares, until `consult` or `apply` asks the ledger.
     """
     settings = settings or require_settings(cell)
     with ThreadPoolExecutor(2) as pool, Poller(settings, cell.runner.environ) as once:
         answers = pool.submit((poller or once).read)
         values = pool.submit(cell.config.complex_values)
         jobs, listing = read_jobs(cell.runner, "prs" if waiting else "rs")
+        allotments = saved_allotments(cell, settings)
         report, time = answers.result()
-        return Round(cell, settings, time, report, jobs, values.result(), listing)
+        return Round(cell, settings, time, report, jobs, values.result(), listing, allotments)
 
 
 def plan_limits(cell: Cell, limits: Mapping[str, int | None]) -> Plan:

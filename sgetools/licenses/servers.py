@@ -143,7 +143,7 @@ def _ask(
             raise LicenseServerError(f"{argv[0]} exited with {done.status}: {done.said[:300]}")
         said = done.stdout if make == "json" else done.stdout + b"\n" + done.stderr
         return [
-            dataclasses.replace(section, hosts=hosts | _hosts(section.identity))
+            dataclasses.replace(section, hosts=hosts | _hosts(section.identity), server=server)
             for section in read_sections(said, make)
         ]
     except subprocess.TimeoutExpired:
@@ -156,7 +156,8 @@ def _ask(
         failure = (
             f"cannot run {argv[0]}: {error.strerror}. Put it on PATH, or name it with {option}."
         )
-    return [Section(frozenset(), {}, {}, (f"{server}: {failure}",), (), hosts, is_local_fault)]
+    failures = (f"{server}: {failure}",)
+    return [Section(frozenset(), {}, {}, failures, (), hosts, is_local_fault, server)]
 
 
 def _command(server: str, settings: LicenseSettings) -> tuple[list[str], str]:

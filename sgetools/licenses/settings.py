@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,10 @@ from sgetools.core.files import plan_write, read_text
 from sgetools.core.plan import Plan
 from sgetools.core.settings import check_keys, parse_settings
 from sgetools.engine.cell import Cell
+from sgetools.licenses.ledger_url import check_public_url
 from sgetools.licenses.makes import MAKES
 from sgetools.licenses.names import check_license_name
+from sgetools.licenses.shares import MAX_COUNT, check_label, check_remote_name
 
 SETTINGS_VERSION = 1
 DEFAULT_TIMEOUT = 10
@@ -25,6 +28,9 @@ _KEYS = {
     "interval": int,
     "check": bool,
     "tries": int,
+    "cluster": str,
+    "ledger": str,
+    "absolute": bool,
     "licenses": dict,
 }
 _LICENSE_KEYS = {
@@ -38,12 +44,17 @@ _LICENSE_KEYS = {
     "hosts": list,
     "urgency": int,
     "note": str,
+    "remote": str,
+    "server": str,
 }
 
 
 @dataclass(frozen=True)
 class License:
-    """Served (it has a `feature`), derived (it has `elements`), or else internal."""
+    """Served (it has a `feature`), derived (it has `elements`), or else internal, or local.
+
+    One that is `remote` has its total from the ledger, whether it is served or not.
+    """
 
     feature: str = ""
     per_slot: bool = False
@@ -61,15 +72,24 @@ class License:
     """Count the feature only on the servers on these hosts."""
     urgency: int = 0
     note: str = ""
+    remote: str = ""
+    """Its NAME@SERVER in the ledger."""
+    server: str = ""
+    """Count the feature only on this server."""
+
+    @property
+    def is_served(self) -> bool:
+        """It is counted at licence servers, itself or through its elements."""
+        return bool(self.feature) or self.elements is not None
 
     @property
     def is_internal(self) -> bool:
-        return not self.feature and self.elements is None
+        return not (self.is_served or self.remote)
 
     @property
     def is_contested(self) -> bool:
         """Jobs ask for it, and users outside can take it from under them."""
-        return not (self.track or self.is_internal)
+        return self.is_served and not self.track
 
 
 @dataclass(frozen=True)
@@ -86,6 +106,22 @@ class LicenseSettings:
     """Whether bootstrap sets up the check before each job."""
     tries: int = 20
     """How often that check may requeue one job."""
+    cluster: str = ""
+    """This cell's name in the ledger."""
+    ledger: str = ""
+    """Its URL, which SGETOOLS_LEDGER overrides."""
+    absolute: bool = False
+    """Whether a new remote licence's shares are tokens, and not percent."""
+
+    @cached_property
+    def requestable(self) -> dict[str, str]:
+        """Each complex, by the name that -L knows it by."""
+        return {lic.remote or name: name for name, lic in self.licenses.items() if not lic.track}
+
+    @cached_property
+    def remotes(self) -> dict[str, str]:
+        """The complex of each remote licence, by NAME@SERVER."""
+        return {lic.remote: name for name, lic in self.licenses.items() if lic.remote}
 
     def program(self, make: str) -> str:
         return self.lmutil if make == "flexlm" else self.programs.get(make, MAKES[make].program)
@@ -124,20 +160,57 @@ def parse_license_settings(text: str, source: str) -> LicenseSettings:
     for name, entry in table.get("licenses", {}).items():
         where = f"{source}, licence {name}"
         check_keys(entry, _LICENSE_KEYS, where)
-        if sum(entry.get(key, "") != "" for key in ("feature", "total", "elements")) != 1:
-            raise InputError(f"{where}: give one of feature, total and elements")
-        if entry.get("total", 0) < 0:
-            raise InputError(f"{where}: total cannot be negative")
+        licenses[name] = License(**_frozen(entry))
+    servers = [*table.get("servers", ()), *(lic.server for lic in licenses.values() if lic.server)]
+    table.update(servers=list(dict.fromkeys(servers)), licenses=licenses)
+    try:
+        return check_settings(LicenseSettings(**_frozen(table)))
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+
+
+def check_settings(settings: LicenseSettings) -> LicenseSettings:
+    """Refuses what no file may hold, so that none is written that cannot be read again."""
+    if settings.ledger:
+        check_public_url(settings.ledger)
+    if settings.cluster:
+        check_label("cluster", settings.cluster)
+    for name, license in settings.licenses.items():
+        check_license_name(name)
         try:
-            licenses[check_license_name(name)] = License(**_frozen(entry))
+            _check_license(name, license, settings)
         except InputError as error:
-            raise InputError(f"{source}: {error}") from None
-    return LicenseSettings(**{**_frozen(table), "licenses": licenses})
+            raise InputError(f"licence {name}: {error}") from None
+    return settings
+
+
+def _check_license(name: str, license: License, settings: LicenseSettings) -> None:
+    sources = bool(license.feature), license.total is not None, license.elements is not None
+    if license.remote:
+        check_remote_name(license.remote)
+        if any(sources[1:]) or license.track:
+            raise InputError("a remote licence has no total, elements or track: remove that")
+        if not settings.cluster:
+            raise InputError('it is remote, so name this cell: cluster = "NAME", or --cluster')
+        if (other := settings.remotes[license.remote]) != name:
+            raise InputError(f"{other} also hands out all of {license.remote}: keep one")
+    elif sum(sources) != 1:
+        raise InputError("give one of feature, total and elements, or remote")
+    if license.server and not license.feature:
+        raise InputError("name the feature that its server has")
+    if (license.total or 0) < 0:
+        raise InputError("total cannot be negative")
+    if max(license.total or 0, abs(license.limit or 0)) > MAX_COUNT:
+        raise InputError(f"a total or a limit is at most {MAX_COUNT}")
+    for element in license.elements or ():
+        if element in settings.licenses and settings.licenses[element].remote:
+            raise InputError(f"{element} is remote, and cannot be an element")
 
 
 def plan_save(cell: Cell, settings: LicenseSettings) -> Plan:
     """Changes only the values that differ, so that the admin's comments stay."""
     path = settings_path(cell)
+    check_settings(settings)
     if path.exists() and load_settings(cell) == settings:
         return Plan()
     import tomlkit
@@ -162,10 +235,10 @@ def _frozen(table: Mapping[str, Any]) -> dict[str, Any]:
 
 def _update(table: Any, record: object, skip: str = "") -> None:
     """Defaults are written only over another value."""
-    defaults = vars(type(record)())
-    for key, value in vars(record).items():
+    for key, default in vars(type(record)()).items():
+        value = getattr(record, key)
         stored = list(value) if isinstance(value, tuple) else value
         if value is None:
             table.pop(key, None)
-        elif key != skip and (table[key] != stored if key in table else value != defaults[key]):
+        elif key != skip and (table[key] != stored if key in table else value != default):
             table[key] = stored

@@ -11,9 +11,11 @@ from typing import Any
 
 from sgetools.core.files import write_atomically
 from sgetools.engine.cell import Cell
+from sgetools.licenses.count import Count
 from sgetools.licenses.rounds import Round, take_round
+from sgetools.licenses.shares import LicenseRecord, moment
 
-STATUS_VERSION = 1
+STATUS_VERSION = 2
 FIGURES = ("total", "limit", "extern", "intern", "waiting", "free")
 
 
@@ -21,7 +23,7 @@ FIGURES = ("total", "limit", "extern", "intern", "waiting", "free")
 class Status:
     time: float
     licenses: dict[str, dict[str, Any]]
-    """By name: the `FIGURES`, `capacity` and `problem`."""
+    """By name: the `FIGURES`, `capacity`, `problem`, and what `records` needs."""
     problems: list[str]
     from_daemon: bool = False
 
@@ -31,11 +33,34 @@ class Status:
 
     @classmethod
     def of(cls, taken: Round) -> Status:
-        licenses = {
-            name: {key: getattr(count, key) for key in (*FIGURES, "capacity", "problem")}
-            for name, count in taken.counts.items()
-        }
+        licenses = {name: _row(count, taken) for name, count in taken.counts.items()}
         return cls(taken.time, licenses, taken.problems)
+
+    def records(self) -> list[LicenseRecord]:
+        """The same figures, as `license show` has them."""
+        return sorted(
+            LicenseRecord(
+                row["remote"] or name,
+                *(row["total"], row["intern"], row["free"], 0, bool(row["remote"])),
+                *(row["last_consumed"], row["last_deficit"], moment(row["last_update"])),
+            )
+            for name, row in self.licenses.items()
+        )
+
+
+def _row(count: Count, taken: Round) -> dict[str, Any]:
+    row = {key: getattr(count, key) for key in (*FIGURES, "capacity", "problem")}
+    if given := count.allotment:
+        last = given.consumed, given.deficit, given.updated
+        is_known = count.license.remote in taken.allotments
+    elif count.license.is_internal:
+        last, is_known = (0, 0, None), True
+    else:
+        last = count.pool.used, count.extern, taken.time
+        is_known = not (count.problem or taken.report.failures)
+    row["last_consumed"], row["last_deficit"], row["last_update"] = last
+    row["remote"], row["is_total_known"] = count.license.remote, is_known
+    return row
 
 
 def status_path(cell: Cell) -> Path:
@@ -44,11 +69,16 @@ def status_path(cell: Cell) -> Path:
 
 def read_status(cell: Cell, *, now: bool = False) -> Status:
     """What a living daemon last saw, which costs the qmaster nothing. Else, or `now`, it asks."""
-    with suppress(OSError, ValueError, KeyError):
+    saved = None if now else daemon_status(cell)
+    return saved or Status.of(take_round(cell, waiting=True).consult())
+
+
+def daemon_status(cell: Cell) -> Status | None:
+    with suppress(OSError, ValueError, KeyError, TypeError):
         saved = json.loads(status_path(cell).read_bytes())
-        if not now and saved["version"] == STATUS_VERSION and time.time() < saved["expires"]:
+        if saved["version"] == STATUS_VERSION and time.time() < saved["expires"]:
             return Status(saved["time"], saved["licenses"], saved["problems"], from_daemon=True)
-    return Status.of(take_round(cell, waiting=True))
+    return None
 
 
 def save_status(cell: Cell, status: Status, lifetime: float) -> None:

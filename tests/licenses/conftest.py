@@ -5,9 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from postgres import Postgres
 from support import SGETOOLS, wait_until
 
-from sgetools.licenses import prepare_bootstrap
+from sgetools.licenses import Ledger, prepare_bootstrap
 from sgetools.sandbox import Sandbox
 from sgetools.sandbox.sandbox import DEFAULT_LICENSES
 
@@ -40,6 +41,29 @@ def counted(cell, server):
     mapping = {"cfd": "CFD", "fea": "FEA"}
     prepare_bootstrap(cell, mapping=mapping, per_slot=["fea"], check=False).plan().apply()
     return cell
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def url(request, tmp_path, monkeypatch):
+    """That of a ledger which is yet to be created. SGETOOLS_LEDGER holds it."""
+    if request.param == "sqlite":
+        found = f"sqlite:///{tmp_path}/ledger.sqlite"
+    else:
+        found = request.getfixturevalue("postgres").new_database()
+    monkeypatch.setenv("SGETOOLS_LEDGER", found)
+    return found
+
+
+@pytest.fixture
+def ledger(url):
+    with Ledger(url) as opened:
+        yield opened
 
 
 @pytest.fixture
