@@ -186,6 +186,7 @@ def _postgresql(url: sql.URL) -> sql.Engine:
         url.set(drivername="postgresql+psycopg"),
         connect_args={key: value for key, value in limits.items() if key not in url.query},
         isolation_level="READ COMMITTED",  # After the lock, a writer sees what the last one wrote.
+        client_encoding="utf8",  # From an SQL_ASCII database, text would come as bytes.
         pool_pre_ping=True,
         use_native_hstore=False,
     )

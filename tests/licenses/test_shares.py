@@ -64,7 +64,7 @@ def test_requests_round_trip(wanted):
 
 @pytest.mark.parametrize(
     "text",
-    ["", "a,", "a|", "a:", "a:0", "a:-1", "a:2x", "a:1:2", "a,b|c", "a,a", "a b", "a|" * 200],
+    ["", "a,", "a|", "a:", "a:0", "a:-1", "a:2x", "a:1:2", "a,b|c", "a,a", "a b", "a|" * 200],,
 )
 def test_bad_requests(text):
     with pytest.raises(InputError, match="Invalid license specification"):
