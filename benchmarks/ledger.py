@@ -42,7 +42,7 @@ def fill(url, first, last):
 
     if not first:
         with Ledger(url) as ledger:
-            ledger.add("f0", "db", count=5000, clusters=CLUSTERS, allowed=2)
+            ledger.add("f0", "db", count=5500, absolute=True, clusters=CLUSTERS, allowed=100)
     with closing(Database(url, create=False)) as database, database.transaction(writes=True) as db:
         for table in (resources, shares):
             rows = db.execute(table.select().where(table.c.label == "f0@db")).mappings().all()
@@ -57,7 +57,7 @@ def commands(kind, url, size):
         return command(SGETOOLS, "license", *words, env=environ, stderr=subprocess.DEVNULL)
 
     environ = {**os.environ, "SGETOOLS_LEDGER": url}
-    case, numbers = f"{size:,} resources, 50 clusters, {kind}", count(5001)
+    case, numbers = f"{size:,} resources, 50 clusters, {kind}", count(5400)
     driver = "psycopg" if kind == "PostgreSQL" else "sqlite3"
     calls = {
         "resource show": run("resource", "show"),
@@ -99,9 +99,10 @@ def rounds(kind, url, size, mapped):
     prepare_bootstrap(cell, lmutil="./lmutil", check=False).plan().apply()
     alone = settings_path(cell).read_text()
     shared = 'cluster = "c7"\n' + alone
-    for number in range(mapped):
+    for number in range(mapped):  # Both come to 100, so that neither calls qconf.
+        alone = alone.replace(f'"F{number}"\n', f'"F{number}"\nlimit = 100\n')
         shared = shared.replace(f'"F{number}"\n', f'"F{number}"\nremote = "f{number}@db"\n')
-    steps = []
+    daemons = []
     for name, text in (("shared", shared), ("alone", alone)):
         # Two views of one cell, so that each daemon has settings of its own.
         common = cell.root / name / "common"
@@ -109,13 +110,11 @@ def rounds(kind, url, size, mapped):
         for file in ("act_qmaster", "bootstrap"):
             (common / file).symlink_to(cell.common / file)
         (common / "sgetools/licenses.toml").write_text(text)
-        steps.append(LicenseDaemon(Cell(name=name), 3600))
-    samples = []
-    for daemon in steps * 3:
-        medians(daemon.step, rounds=3)
-        samples.append(medians(answer, daemon.step, rounds=9)[1])
-        assert not daemon.status.problems, daemon.status.problems[:3]
-    with_ledger, without = sorted(samples[::2])[1], sorted(samples[1::2])[1]
+        daemons.append(LicenseDaemon(Cell(name=name), 3600))
+    medians(*(daemon.step for daemon in daemons), rounds=3)
+    _, with_ledger, without = medians(answer, *(daemon.step for daemon in daemons), rounds=31)
+    assert not any(daemon.status.problems or daemon.latest.changes for daemon in daemons)
+    assert daemons[0].status.licenses["f0"]["last_consumed"] == next(turns) - 1
     case = f"{size:,} resources, 50 clusters, {mapped:,} used here, {kind}"
     row = Row(
         ("a round with the ledger", "import", case),

@@ -186,7 +186,7 @@ class Ledger:
                     raise unknown("cluster", cluster, known)
         records = []
         for label, pool, total, use in rows:
-            given = allot(pool, total, use)
+            given = allot(pool, total, use.used, pool.holds - use.holds)
             figures = total, use.used, max(0, given.granted - use.used), 0
             last = given.consumed, given.deficit, moment(given.updated)
             records.append(LicenseRecord(label, *figures, True, *last))
@@ -208,18 +208,22 @@ class Ledger:
         """
         allotments, pools, own, now = {}, [], [], time.time()
         with self._database.transaction(writes=not dry_run) as connection:
-            for label, before, total, last in _standings(connection, cluster):
+            # What it holds, and then what it asks for: it may use few of its many shares.
+            rows = list(_standings(connection, cluster, shares.c.holds > 0))
+            if others := uses.keys() - {row[0] for row in rows}:
+                rows += _standings(connection, cluster, shares.c.label.in_(others))
+            for label, before, total, last in rows:
                 use = uses.get(label, _UNUSED)
                 consumed, is_fed, matched, holds, updated = before[2:]
                 if use.consumed is not None and (use.consumed != consumed or not is_fed):
                     consumed, is_fed, updated = use.consumed, True, now
                 matched += use.matched - last.matched
-                others, held = holds - last.holds, use.holds
+                elsewhere, held = holds - last.holds, max(use.holds, use.used, use.matched)
                 if label in uses:
-                    pool = Pooled(*before[:2], consumed, is_fed, matched, others + held, updated)
-                    allotments[label] = given = allot(pool, total, use)
+                    pool = Pooled(*before[:2], consumed, is_fed, matched, holds, updated)
+                    allotments[label] = given = allot(pool, total, use.used, elsewhere)
                     held = max(held, given.granted)
-                if (after := (consumed, is_fed, matched, others + held, updated)) != before[2:]:
+                if (after := (consumed, is_fed, matched, elsewhere + held, updated)) != before[2:]:
                     pools.append(dict(zip(Pooled._fields[2:], after), key=label))
                 if (reported := (use.used, use.matched, held)) != last[:3]:
                     own.append(dict(zip(Use._fields, reported), key=label))
@@ -242,12 +246,14 @@ class Ledger:
                 connection.commit()
 
 
-def _standings(connection: sql.Connection, cluster: str) -> Iterator[tuple[str, Pooled, int, Use]]:
+def _standings(
+    connection: sql.Connection, cluster: str, *only: sql.ColumnElement[bool]
+) -> Iterator[tuple[str, Pooled, int, Use]]:
     """Each licence of a cluster, with its total there and the use that it last reported."""
     r, s = resources.c, shares.c
     own = (s.label, r.absolute, s.allowed, s.used, s.matched, s.holds)
     query = sql.select(*(r[field] for field in Pooled._fields), *own).where(
-        s.cluster == cluster, s.label == r.label, r.type == "license"
+        s.cluster == cluster, s.label == r.label, r.type == "license", *only
     )
     for row in connection.execute(query).all():
         label, is_absolute, allowed, used, matched, holds = row[7:]

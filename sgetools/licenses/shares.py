@@ -72,17 +72,17 @@ def share_total(tokens: int, allowed: int, is_absolute: bool) -> int:
     return allowed if is_absolute else tokens * allowed // 100
 
 
-def allot(pool: Pooled, total: int, use: Use) -> Allotment:
-    """For the cluster with this total, whose `use` is part of the pool's sums."""
+def allot(pool: Pooled, total: int, used: int, elsewhere: int) -> Allotment:
+    """For the cluster with this total and use, while the others hold `elsewhere`."""
     if pool.is_fed:
         outside = max(0, pool.consumed - pool.matched)
         excess = max(0, outside - (pool.tokens - pool.promised))
         deficit = -(-excess * total // pool.promised) if total else 0  # Rounded up.
     else:
         outside = 0
-        deficit = max(0, pool.consumed - (pool.tokens - total) - use.used)
+        deficit = max(0, pool.consumed - (pool.tokens - total) - used)
     # Another cluster's jobs outlast a cut in its share, and it may not have heard of it yet.
-    left = pool.tokens - outside - (pool.holds - use.holds)
+    left = pool.tokens - outside - elsewhere
     granted = max(0, min(total - deficit, left))
     return Allotment(total, deficit, granted, pool.consumed, pool.tokens, pool.updated)
 

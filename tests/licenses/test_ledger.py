@@ -9,10 +9,10 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import datetime
 
 import pytest
-import sqlalchemy
 from click.testing import CliRunner
 from postgres import PASSWORD
 from support import AWKWARD, SGETOOLS
@@ -20,6 +20,7 @@ from support import AWKWARD, SGETOOLS
 from sgetools.cli.main import root
 from sgetools.core.errors import InputError
 from sgetools.licenses import Ledger, LedgerError
+from sgetools.licenses.database import Database
 from sgetools.licenses.shares import Use
 
 
@@ -219,10 +220,9 @@ def test_a_writer_that_is_killed_leaves_nothing(ledger):
 
 def test_a_later_schema_is_refused(ledger, url):
     ledger.add("cfd", "db")
-    engine = sqlalchemy.create_engine(url.replace("postgresql:", "postgresql+psycopg:"))
-    with engine.begin() as connection:
-        connection.exec_driver_sql("UPDATE sgetools_ledger SET version = 2")
-    engine.dispose()
+    with closing(Database(url, create=False)) as database, database.transaction(writes=True) as db:
+        db.exec_driver_sql("UPDATE sgetools_ledger SET version = 2")
+        db.commit()
     assert "upgrade sgetools" in run("resource delete cfd --server db", status=1)
 
 

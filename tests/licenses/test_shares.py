@@ -10,7 +10,7 @@ from sgetools.licenses.moves import Choice, Waiter, plan_moves
 from sgetools.licenses.report import Section, combine
 from sgetools.licenses.requests import Item, parse_request
 from sgetools.licenses.settings import parse_license_settings
-from sgetools.licenses.shares import Pooled, Use, allot, share_total
+from sgetools.licenses.shares import Pooled, allot, share_total
 
 A, B = Choice("a:2", "a", 2, 2), Choice("b:1", "b", 1, 1)
 
@@ -24,7 +24,7 @@ A, B = Choice("a:2", "a", 2, 2), Choice("b:1", "b", 1, 1)
 def test_what_is_promised_never_passes_the_count(count, percents, outside, matched):
     totals = [share_total(count, percent, False) for percent in percents]
     pool = Pooled(count, sum(totals), outside + matched, True, matched, 0, 0)
-    granted = sum(allot(pool, total, Use()).granted for total in totals)
+    granted = sum(allot(pool, total, 0, 0).granted for total in totals)
     possible = max(0, min(sum(totals), count - outside))
     assert possible - len(totals) < granted <= possible
 
@@ -35,7 +35,7 @@ def test_nor_while_shares_change_and_clusters_hear_of_it_in_any_order(steps):
     for cluster, wanted, still_running in steps:
         totals[cluster] = min(wanted, 100 - sum(totals) + totals[cluster])
         pool = Pooled(100, sum(totals), 0, True, 0, sum(holds), 0)
-        granted = allot(pool, totals[cluster], Use(holds=holds[cluster])).granted
+        granted = allot(pool, totals[cluster], 0, sum(holds) - holds[cluster]).granted
         holds[cluster] = max(granted, min(still_running, holds[cluster]))
         assert sum(holds) <= 100
 
@@ -64,7 +64,7 @@ def test_requests_round_trip(wanted):
 
 @pytest.mark.parametrize(
     "text",
-    ["", "a,", "a|", "a:", "a:0", "a:-1", "a:2x", "a:1:2", "a,b|c", "a,a", "a b", "a|" * 200],,
+    ["", "a,", "a|", "a:", "a:0", "a:-1", "a:2x", "a:1:2", "a,b|c", "a,a", "a b", "a|" * 200],
 )
 def test_bad_requests(text):
     with pytest.raises(InputError, match="Invalid license specification"):
