@@ -45,14 +45,9 @@ class LedgerLink:
     """Waits `patience` seconds for the ledger. A later answer is saved, for the next round."""
 
     def __init__(
-        self,
-        cell: Cell,
-        settings: LicenseSettings,
-        patience: float | None = None,
-        *,
-        create: bool = False,
+        self, cell: Cell, settings: LicenseSettings, patience: float | None = None
     ) -> None:
-        self._cell, self._settings, self._create = cell, settings, create
+        self._cell, self._settings = cell, settings
         self._patience = patience or settings.timeout
         self._ledger: Ledger | None = None
         self._asking: Future[Answer] | None = None
@@ -93,7 +88,7 @@ class LedgerLink:
             from sgetools.licenses.ledger import Ledger
 
             url = ledger_url(self._settings.ledger, self._cell.common, self._cell.runner.environ)
-            self._ledger = Ledger(url, create=self._create)
+            self._ledger = Ledger(url, create=False)
         return self._ledger
 
     def _ask(

@@ -12,19 +12,19 @@ import shutil
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from sgetools.core import errors
 from sgetools.core.files import StrPath, plan_delete
-from sgetools.core.plan import OnUndo, Plan, Step
+from sgetools.core.plan import OnUndo, Plan, Step, note
 from sgetools.engine.cell import Cell
 from sgetools.engine.config import set_values_command
 from sgetools.engine.qconf import complex_template
 from sgetools.engine.qconf_format import ConfigObject, format_complexes
-from sgetools.licenses.allotments import LedgerLink, allotments_path, saved_allotments
+from sgetools.licenses.allotments import allotments_path, saved_allotments
 from sgetools.licenses.check import hook_path, plan_check
 from sgetools.licenses.count import count_licenses
 from sgetools.licenses.jobs import read_jobs
-from sgetools.licenses.ledger_url import LedgerError
 from sgetools.licenses.makes import MAKES
 from sgetools.licenses.names import check_license_name, derive_names, marking_shortcut
 from sgetools.licenses.qlic_config import import_config
@@ -190,10 +190,25 @@ def plan_remove(cell: Cell, names: Collection[str] = ()) -> Plan:
         if name not in saved.licenses:
             raise errors.unknown("licence", name, saved.licenses)
     kept = {name: lic for name, lic in saved.licenses.items() if names and name not in names}
+    for name, license in kept.items():
+        for element in set(license.elements or ()).intersection(names):
+            raise errors.InputError(
+                f"{name} is a sum that includes {element}: remove both, or first take it from "
+                f"the elements in {settings_path(cell)}"
+            )
     ours = dict.fromkeys(
         n for n, lic in saved.licenses.items() if n not in kept and not (lic.adopted or lic.track)
     )
     plan = cell.config.plan_complex_values(ours) + cell.config.plan("complex", ours)
+    for label in sorted(label for label, name in saved.remotes.items() if name not in kept):
+        name, _, server = label.partition("@")
+        plan += note(
+            f"To free this cell's share of {label}: sgetools license resource delete {name} "
+            f"--server {server} --cluster {saved.cluster}"
+        )
+    if asking := [job.id for job in cell.jobs(requests=True) if ours.keys() & dict(job.requests)]:
+        jobs = ", ".join(map(str, list(dict.fromkeys(asking))[:10]))
+        plan += note(f"Jobs still ask for a licence that goes, such as {jobs}.")
     if kept:
         settings = dataclasses.replace(saved, licenses=kept)
         plan += plan_save(cell, settings)
@@ -228,13 +243,14 @@ def _plan_first_shares(cell: Cell, settings: LicenseSettings) -> Plan:
     new = sorted(settings.remotes.keys() - saved_allotments(cell, settings).keys())
 
     def take(on_undo: OnUndo) -> None:
-        with LedgerLink(cell, settings, create=True) as link:
-            taken = take_round(cell, settings).apply(link)
-        if taken.ledger_problem:
-            raise LedgerError(taken.ledger_problem.partition(", as ")[2] or taken.ledger_problem)
-        for label in new:
-            if problem := taken.allotments[label].problem:
-                log.warning("%s counts 0, as %s", label, problem)
+        from sgetools.licenses.ledger import Ledger
+
+        with Ledger.find(cell) as ledger:
+            ledger.resources()  # Creates it, or says why it cannot be used.
+        if not (path := allotments_path(cell)).exists():
+            on_undo(partial(path.unlink, missing_ok=True))
+        for problem in take_round(cell, settings).apply().problems:
+            log.warning("%s", problem)
 
     description = f"take the share of {settings.cluster} from the ledger: {', '.join(new)}"
     return Plan((Step(description, take),) if new else ())

@@ -118,7 +118,8 @@ class Database:
         except (sql.exc.SQLAlchemyError, OSError) as error:
             self._is_ready = False
             self._engine.dispose()
-            cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
+            said = error.strerror if isinstance(error, OSError) else getattr(error, "orig", error)
+            cause = str(said).strip().partition("\n")[0]
             for secret in filter(None, self._secrets):
                 cause = cause.replace(str(secret), "***")
             raise LedgerError(f"the ledger {self.name} cannot be used: {cause}") from None
@@ -159,11 +160,12 @@ def _create_file(path: Path) -> None:
 
 
 def _parse(text: str) -> sql.URL:
-    check_url(text)
+    if check_url(text).startswith("sqlite"):  # Releases of SQLAlchemy differ over % and ? in it.
+        return sql.URL.create("sqlite", database=text.removeprefix("sqlite:///"))
     with suppress(sql.exc.ArgumentError, ValueError):
         url = sql.make_url(text)
         # A password with a bare @ would spill into the host, and so into messages.
-        if url.drivername == "sqlite" or text.count("@") == int(url.username is not None):
+        if text.count("@") == int(url.username is not None):
             return url
     raise InputError(
         f"the ledger's URL is not understood: write {FORMS}, and an @ in a password as %40"

@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from urllib.parse import quote
 
 from sgetools.core.errors import InputError, SgeToolsError
 
@@ -28,7 +27,7 @@ def ledger_url(saved: str, common: Path | None, environ: Mapping[str, str] = os.
         import platformdirs
 
         common = platformdirs.user_data_path("sgetools")
-    return f"sqlite:///{quote(str(common))}/sgetools-ledger.sqlite"
+    return f"sqlite:///{common}/sgetools-ledger.sqlite"
 
 
 def has_password(url: str) -> bool:

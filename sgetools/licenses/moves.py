@@ -64,7 +64,8 @@ def plan_moves(
         widths = {}  # How many of its tasks could run at once.
         for choice in waiter.choices:
             taken, youngest = passed.get(choice.complex, (0, 0))
-            room = free.get(choice.complex, 0) + (taken if youngest > waiter.id else 0)
+            room = free.get(choice.complex, 0)
+            room += taken if youngest > waiter.id and not waiter.running else 0
             room -= 0 if choice == waiter.present else promised[choice.complex]
             widths[choice] = max(0, min(waiter.tasks, room // choice.tokens))
         widths[waiter.present] += waiter.running
@@ -88,7 +89,8 @@ class Mover:
 
     def see(self, waiting: Iterable[JobRow], settings: LicenseSettings) -> None:
         """Learn which of these jobs have choices. Each is asked about once."""
-        rows = [row for row in waiting if any(n in settings.licenses for n, _ in row.requests)]
+        names = settings.licenses if len(settings.requestable) > 1 else {}
+        rows = [row for row in waiting if any(name in names for name, _ in row.requests)]
         texts = {row.id: self._texts[row.id] for row in rows if row.id in self._texts}
         rows = [row for row in rows if row.is_pending and not row.is_held]
         new = sorted({row.id for row in rows} - texts.keys())
@@ -100,9 +102,9 @@ class Mover:
     def move(self, taken: Round) -> list[str]:
         """Returns why some jobs could not be moved."""
         before, self._started = self._started, {job.id for job in taken.jobs if job.hosts}
-        now = time.monotonic()
+        now = time.time()
         self._refused = {job: entry for job, entry in self._refused.items() if entry[0] > now}
-        self._paused = {job: until for job, until in self._paused.items() if until > time.time()}
+        self._paused = {job: until for job, until in self._paused.items() if until > now}
         if rows := self._rows:
             counts = {name: c for name, c in taken.counts.items() if name in taken.values}
             free = {name: count.free for name, count in counts.items()}
@@ -115,7 +117,7 @@ class Mover:
                     if not (isinstance(error, NotFoundError) or "running job" in error.output):
                         problem = f"job {waiter.id} cannot be moved to {choice.label}: {error}"
                         self._refused[waiter.id] = now + _REFUSAL_REST, problem
-        return [problem for _, problem in self._refused.values()][:3]
+        return [problem for _, problem in self._refused.values() if problem][:3]
 
     def _waiters(
         self, rows: Iterable[tuple[JobRow, str]], settings: LicenseSettings
@@ -140,7 +142,9 @@ class Mover:
         details = next(iter(parse_job_details(answer)), None)
         start = re.search(rb"<JB_execution_time>([0-9]+)", answer)
         if start and int(start[1]) > max(time.time(), self._paused.get(waiter.id, 0)):
-            return  # Its owner has put it off.
+            # Its owner has put it off. It must not use up the room of those behind it.
+            self._refused[waiter.id] = min(int(start[1]), time.time() + _REFUSAL_REST), ""
+            return
         if waiter.running:
             # Grid Engine changes no consumable of an array while a task runs. Unlike a hold,
             # a start time lapses by itself if the daemon dies.

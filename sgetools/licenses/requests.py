@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 from sgetools.core.errors import InputError, unknown
 from sgetools.engine.cell import Cell
 from sgetools.engine.request import LicenseRequest
-from sgetools.licenses.rounds import take_round
-from sgetools.licenses.settings import LicenseSettings, load_settings
-from sgetools.licenses.status import Status, daemon_status
+from sgetools.licenses.settings import load_settings
+from sgetools.licenses.status import Status, recent_status
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +55,8 @@ def request_licenses(cell: Cell, text: str, *, slots: int | str | None = None) -
     settings = load_settings(cell)
     complexes = settings.requestable
     known = [item for item in items if item.name in complexes]
-    status = _status(cell, settings, known)
+    names = [complexes[item.name] for item in known]
+    status = recent_status(cell, settings, names) if names else Status(0, {}, [])
     least = re.match("[0-9]{1,9}", str(slots))
     faults, possible, free = [], [], []
     for item in items:
@@ -82,15 +82,6 @@ def request_licenses(cell: Cell, text: str, *, slots: int | str | None = None) -
         log.warning("The job stays with %s until `sgetools license serve` runs.", given[0])
     resources = {complexes[item.name]: item.tokens for item in given}
     return LicenseRequest(resources, " ".join(map(str, given)), choices)
-
-
-def _status(cell: Cell, settings: LicenseSettings, items: list[Item]) -> Status:
-    if not items:
-        return Status(0, {}, [])
-    if status := daemon_status(cell):
-        return status
-    taken = take_round(cell, settings)
-    return Status.of(taken.consult() if any("@" in item.name for item in items) else taken)
 
 
 def _unknown(name: str, known: Mapping[str, str]) -> str:

@@ -171,6 +171,9 @@ def parse_license_settings(text: str, source: str) -> LicenseSettings:
 
 def check_settings(settings: LicenseSettings) -> LicenseSettings:
     """Refuses what no file may hold, so that none is written that cannot be read again."""
+    for word in (*settings.servers, settings.lmutil, *settings.programs.values()):
+        if "\0" in word:
+            raise InputError(f"{word!r} holds a NUL character, which no program can be given")
     if settings.ledger:
         check_public_url(settings.ledger)
     if settings.cluster:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ from sgetools.core.files import write_atomically
 from sgetools.engine.cell import Cell
 from sgetools.licenses.count import Count
 from sgetools.licenses.rounds import Round, take_round
+from sgetools.licenses.settings import LicenseSettings
 from sgetools.licenses.shares import LicenseRecord, moment
 
 STATUS_VERSION = 2
@@ -71,6 +73,14 @@ def read_status(cell: Cell, *, now: bool = False) -> Status:
     """What a living daemon last saw, which costs the qmaster nothing. Else, or `now`, it asks."""
     saved = None if now else daemon_status(cell)
     return saved or Status.of(take_round(cell, waiting=True).consult())
+
+
+def recent_status(cell: Cell, settings: LicenseSettings, names: Iterable[str]) -> Status:
+    """Good for the totals and free tokens of these complexes, and cheaper than `read_status`."""
+    if status := daemon_status(cell):
+        return status
+    taken = take_round(cell, settings)
+    return Status.of(taken.consult() if any(settings.licenses[n].remote for n in names) else taken)
 
 
 def daemon_status(cell: Cell) -> Status | None:

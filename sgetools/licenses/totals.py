@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from sgetools.core.errors import SgeToolsError
 from sgetools.engine.cell import Cell
-from sgetools.licenses.allotments import saved_allotments
-from sgetools.licenses.count import count_licenses
-from sgetools.licenses.servers import Poller
 from sgetools.licenses.settings import load_settings
+from sgetools.licenses.status import recent_status
 
 
 def license_total(cell: Cell, name: str) -> int | None:
@@ -16,12 +14,7 @@ def license_total(cell: Cell, name: str) -> int | None:
         settings = load_settings(cell)
         if name not in settings.licenses:
             return None
-        if label := settings.licenses[name].remote:
-            given = saved_allotments(cell, settings).get(label)
-            return given.total if given else None
-        with Poller(settings, cell.runner.environ) as poller:
-            report, _ = poller.read()
-        count = count_licenses(settings.licenses, report, values=cell.config.complex_values())[name]
+        row = recent_status(cell, settings, [name]).licenses.get(name, {})
     except (SgeToolsError, OSError):
         return None
-    return None if report.failures or count.problem else count.total
+    return row["total"] if row.get("is_total_known") else None

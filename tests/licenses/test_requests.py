@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import shellcheck, wait_running, wait_until
+from support import AS_ADA, SGETOOLS, needs_root, shellcheck, wait_running, wait_until
 
 from sgetools.arrays import submit_array
 from sgetools.core.errors import InputError
@@ -130,6 +130,28 @@ def test_a_job_that_starts_while_it_is_moved_keeps_what_it_has(local):
     assert mover.move(taken) == []
     assert job.details().requests == {"fluent": "2"}
     assert b"job_args" not in local.runner.run("qstat", "-j", str(job.id)).stdout
+
+
+@needs_root
+def test_another_users_job_moves_after_it_was_requeued(sge_sandbox, cli, local, daemon):
+    line = '[ "$RESTARTED" = 1 ] || { until [ -e go ]; do sleep 0.1; done; exit 99; }; ' + TELL[2]
+    argv = [*AS_ADA, *SGETOOLS, "submit", "-L", "fluent|ansys", "sh", "-c", line]
+    job = local.job(sge_sandbox.run(argv, check=True).stdout.strip())
+    wait_running(job)
+    cli("license", "limit", "fluent=0")
+    Path("go").touch()
+    wait_until(lambda: daemon.step() and job.done())
+    assert (given(job), Path(f"given.{job.id}").stat().st_uid != 0) == ("ansys:1", True)
+
+
+def test_a_job_that_is_put_off_is_not_in_the_way(local, daemon):
+    occupy(local, "fluent:30")
+    blocker = occupy(local, "ansys:100")
+    later = ask(local, "fluent|ansys:100", options=["-a", "203712310000"])
+    job = ask(local, "fluent|ansys:100")
+    blocker.delete()
+    wait_until(lambda: daemon.step() and job.done())
+    assert (given(job), later.details().requests) == ("ansys:100", {"fluent": "1"})
 
 
 def test_only_this_cells_licences_are_taken_from_a_context(local, daemon):

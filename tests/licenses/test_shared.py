@@ -144,7 +144,7 @@ def test_a_hung_database_holds_up_neither_a_round_nor_the_exit(
 ):
     daemon = serve(sge_sandbox, "--interval", "0.2")
     with server.checkout("CFD", 2, host="desktop"):
-        wait_until(lambda: capacity(shared) in (48, 49))
+        wait_until(lambda: capacity(shared) == 49)
     wait_until(lambda: capacity(shared) == 50)
     with postgres.frozen():
         wait_until(lambda: "does not answer" in daemon.log())

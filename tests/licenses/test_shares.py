@@ -103,6 +103,8 @@ def test_moves(waiters, free, passed, moved):
         ('[licenses.a]\ntotal = 1\nserver = "1@lic"', "name the feature"),
         ('ledger = "postgresql://me:hush@db/x"', "cannot hold a password"),
         ('ledger = "postgresql://me@db/x?password=hush"', "cannot hold a password"),
+        ('lmutil = "a\\u0000"', "NUL"),
+        ("[licenses.a]\ntotal = 99999999999", "at most"),
         ('ledger = "sqlite:///relative.db"', "full path"),
     ],
 )
