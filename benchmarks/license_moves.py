@@ -9,7 +9,7 @@ from sgetools.licenses import plan_limits, prepare_bootstrap, request_licenses, 
 from sgetools.licenses.moves import Mover
 from sgetools.sandbox import Sandbox
 
-SIZES = (100, 1000, 10_000)
+SIZES = (20, 200, 2000)
 
 
 def measure():

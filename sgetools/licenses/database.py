@@ -49,6 +49,8 @@ shares = sql.Table(
     *_columns(sql.BigInteger, "allowed used matched holds", default=0),
     sql.Index("sgetools_shares_by_label", "label"),
 )
+is_held = shares.c.holds > sql.literal_column("0")  # With a parameter, no plan would use the index.
+sql.Index("sgetools_shares_held", shares.c.cluster, sqlite_where=is_held, postgresql_where=is_held)
 history = sql.Table(
     "sgetools_history",
     _tables,

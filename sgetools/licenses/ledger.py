@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sgetools.core.errors import InputError, NoCellError, unknown
-from sgetools.licenses.database import Database, history, resources, shares
+from sgetools.licenses.database import Database, history, is_held, resources, shares
 from sgetools.licenses.ledger_entry import Entry, check_fields, check_shares, label_of
 from sgetools.licenses.ledger_url import VARIABLE, ledger_url
 from sgetools.licenses.shares import (
@@ -21,6 +21,7 @@ from sgetools.licenses.shares import (
     allot,
     check_label,
     moment,
+    settle,
     share_total,
 )
 
@@ -30,7 +31,20 @@ import sqlalchemy as sql  # After .database, which says how to get it.
 if TYPE_CHECKING:
     from sgetools.engine.cell import Cell
 
+_Row = Sequence[Any]
 _UNUSED = Use()
+_STANDINGS = sql.select(
+    shares.c.label,
+    *resources.c[(*Pooled._fields, "absolute")],
+    *shares.c["allowed", "used", "matched", "holds"],
+).where(
+    shares.c.cluster == sql.bindparam("cluster"),
+    shares.c.label == resources.c.label,
+    resources.c.type == "license",
+)
+_HELD = _STANDINGS.where(is_held)
+_SET_POOL = resources.update().where(resources.c.label == sql.bindparam("key"))
+_SET_USE = shares.update().where(shares.c.label == sql.bindparam("key"))
 
 
 class Resource(NamedTuple):
@@ -70,6 +84,7 @@ class Ledger:
 
     def __init__(self, url: str, *, absolute: bool = False, create: bool = True) -> None:
         self._database, self._absolute = Database(url, create=create), absolute
+        self._settled: dict[str, tuple[_Row, Use, Allotment]] = {}
         self.name = self._database.name
         """Its URL without the password, or its path."""
 
@@ -179,13 +194,14 @@ class Ledger:
     def licenses(self, cluster: str) -> list[LicenseRecord]:
         """A cluster's remote licences, with the use that it last reported."""
         with self._database.transaction() as connection:
-            rows = sorted(_standings(connection, check_label("cluster", cluster)))
+            rows = _rows(connection, _STANDINGS, check_label("cluster", cluster))
             if not rows:
                 known = connection.scalars(sql.select(shares.c.cluster).distinct()).all()
                 if cluster not in known:
                     raise unknown("cluster", cluster, known)
         records = []
-        for label, pool, total, use in rows:
+        for label in sorted(rows):
+            pool, total, use = _standing(rows[label])
             given = allot(pool, total, use.used, pool.holds - use.holds)
             figures = total, use.used, max(0, given.granted - use.used), 0
             last = given.consumed, given.deficit, moment(given.updated)
@@ -206,35 +222,35 @@ class Ledger:
 
         What is granted stays that cluster's until it reports that it holds less.
         """
-        allotments, pools, own, now = {}, [], [], time.time()
+        allotments, pools, own, settled, now = {}, [], [], {}, time.time()
         with self._database.transaction(writes=not dry_run) as connection:
-            # What it holds, and then what it asks for: it may use few of its many shares.
-            rows = list(_standings(connection, cluster, shares.c.holds > 0))
-            if others := uses.keys() - {row[0] for row in rows}:
-                rows += _standings(connection, cluster, shares.c.label.in_(others))
-            for label, before, total, last in rows:
+            # What it holds, and then what else it asks for: it may use few of its many shares.
+            rows = _rows(connection, _HELD, cluster)
+            if others := uses.keys() - rows.keys():
+                named = _STANDINGS.where(shares.c.label.in_(others))
+                rows.update(_rows(connection, named, cluster))
+            for label, row in rows.items():
                 use = uses.get(label, _UNUSED)
-                consumed, is_fed, matched, holds, updated = before[2:]
-                if use.consumed is not None and (use.consumed != consumed or not is_fed):
-                    consumed, is_fed, updated = use.consumed, True, now
-                matched += use.matched - last.matched
-                elsewhere, held = holds - last.holds, max(use.holds, use.used, use.matched)
-                if label in uses:
-                    pool = Pooled(*before[:2], consumed, is_fed, matched, holds, updated)
-                    allotments[label] = given = allot(pool, total, use.used, elsewhere)
-                    held = max(held, given.granted)
-                if (after := (consumed, is_fed, matched, elsewhere + held, updated)) != before[2:]:
-                    pools.append(dict(zip(Pooled._fields[2:], after), key=label))
-                if (reported := (use.used, use.matched, held)) != last[:3]:
-                    own.append(dict(zip(Use._fields, reported), key=label))
+                # From round to round, nearly all stay as they are.
+                if (known := self._settled.get(label)) and known[:2] == (row, uses.get(label)):
+                    allotments[label], settled[label] = known[2], known
+                    continue
+                pool, total, last = _standing(row)
+                after, kept, given = settle(pool, total if label in uses else 0, last, use, now)
+                allotments[label] = given
+                if after != pool:
+                    pools.append(dict(zip(Pooled._fields[2:], after[2:]), key=label))
+                if kept != last:
+                    own.append(dict(zip(Use._fields[:3], kept), key=label))
+                if (after, kept) == (pool, last) and use is not _UNUSED:
+                    settled[label] = row, use, given
             if (pools or own) and not dry_run:
-                key = sql.bindparam("key", type_=sql.Text)
                 if pools:
-                    connection.execute(resources.update().where(resources.c.label == key), pools)
+                    connection.execute(_SET_POOL, pools)
                 if own:
-                    is_own = (shares.c.label == key) & (shares.c.cluster == cluster)
-                    connection.execute(shares.update().where(is_own), own)
+                    connection.execute(_SET_USE.where(shares.c.cluster == cluster), own)
                 connection.commit()
+        self._settled = settled
         missing = Allotment(problem=f"the ledger gives {cluster} no share of it")
         return {label: allotments.get(label, missing) for label in uses}
 
@@ -246,16 +262,11 @@ class Ledger:
                 connection.commit()
 
 
-def _standings(
-    connection: sql.Connection, cluster: str, *only: sql.ColumnElement[bool]
-) -> Iterator[tuple[str, Pooled, int, Use]]:
-    """Each licence of a cluster, with its total there and the use that it last reported."""
-    r, s = resources.c, shares.c
-    own = (s.label, r.absolute, s.allowed, s.used, s.matched, s.holds)
-    query = sql.select(*(r[field] for field in Pooled._fields), *own).where(
-        s.cluster == cluster, s.label == r.label, r.type == "license", *only
-    )
-    for row in connection.execute(query).all():
-        label, is_absolute, allowed, used, matched, holds = row[7:]
-        total = share_total(row[0], allowed, is_absolute)
-        yield label, Pooled._make(row[:7]), total, Use(used, matched, holds)
+def _rows(connection: sql.Connection, query: sql.Select[Any], cluster: str) -> dict[str, _Row]:
+    return {row[0]: row[1:] for row in connection.execute(query, {"cluster": cluster}).all()}
+
+
+def _standing(row: _Row) -> tuple[Pooled, int, Use]:
+    """A licence, a cluster's total of it, and the use that the cluster last reported."""
+    is_absolute, allowed, *use = row[7:]
+    return Pooled._make(row[:7]), share_total(row[0], allowed, is_absolute), Use(*use)

@@ -87,6 +87,19 @@ def allot(pool: Pooled, total: int, used: int, elsewhere: int) -> Allotment:
     return Allotment(total, deficit, granted, pool.consumed, pool.tokens, pool.updated)
 
 
+def settle(
+    pool: Pooled, total: int, last: Use, use: Use, now: float
+) -> tuple[Pooled, Use, Allotment]:
+    """A cluster reports `use` in place of `last`: what is stored then, and what it is given."""
+    if use.consumed is not None and (use.consumed != pool.consumed or not pool.is_fed):
+        pool = pool._replace(consumed=use.consumed, is_fed=True, updated=now)
+    pool = pool._replace(matched=pool.matched + use.matched - last.matched)
+    elsewhere = pool.holds - last.holds
+    given = allot(pool, total, use.used, elsewhere)
+    holds = max(use.holds, use.used, use.matched, given.granted)
+    return pool._replace(holds=elsewhere + holds), Use(use.used, use.matched, holds), given
+
+
 def moment(seconds: float | None) -> datetime | None:
     return None if seconds is None else datetime.fromtimestamp(int(seconds), timezone.utc)
 

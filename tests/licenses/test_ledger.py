@@ -123,8 +123,11 @@ def test_tokens_change_hands_only_once_they_are_given_up(ledger):
     ledger.modify("cfd", "db", clusters=["a"], allowed=20)
     ledger.modify("cfd", "db", clusters=["b"], allowed=80)
     assert (granted("b", 50), granted("a", 35), granted("b", 50)) == (50, 20, 65)
+    assert granted("a", 0) == granted("a", 0) == 20
     ledger.exchange("a", {})  # It no longer counts the licence.
-    assert granted("b", 65) == 80
+    ledger.modify("cfd", "db", clusters=["a"], allowed=0)
+    ledger.modify("cfd", "db", clusters=["b"], allowed=100)
+    assert granted("b", 65) == 100
 
 
 def test_a_refused_change_or_a_dry_run_changes_nothing(url):

@@ -1,13 +1,14 @@
 """-L on real Grid Engine."""
 
 import json
+import os
 import sys
 from pathlib import Path
 
 import pytest
 from support import AS_ADA, SGETOOLS, needs_root, shellcheck, wait_running, wait_until
 
-from sgetools.arrays import submit_array
+from sgetools.arrays import Executor, submit_array
 from sgetools.core.errors import InputError
 from sgetools.engine.qstat import list_jobs
 from sgetools.licenses import LicenseDaemon, prepare_bootstrap, request_licenses, take_round
@@ -191,6 +192,11 @@ def test_a_retry_keeps_or_changes_the_request(cli, local):
     cli("array", "retry", "run", "--wait", status=1)
     cli("array", "retry", "run", "--wait", "-L", "ansys:3", status=1)
     assert Path("given").read_text().split() == ["fluent:2", "fluent:2", "ansys:3"]
+
+
+def test_the_executor_takes_a_request(local):
+    with Executor(local, licenses="ansys:3|fluent") as executor:
+        assert executor.submit(os.getenv, "SGE_JOB_LICENSES").result(120) == "ansys:3"
 
 
 def test_qrsh_is_given_a_choice_and_never_moved(local):
