@@ -39,8 +39,12 @@ class Round:
     listing: bytes = field(default=b"", repr=False)
     """What qstat printed."""
     allotments: Mapping[str, Allotment] = field(default_factory=dict, repr=False)
-    """What the ledger last gave this cell, by NAME@SERVER."""
+    """What the ledger last gave this cell, by NAME@SERVER. By default, as it was saved."""
     ledger_problem: str = ""
+
+    def __post_init__(self) -> None:
+        if not self.allotments:
+            object.__setattr__(self, "allotments", saved_allotments(self.cell, self.settings))
 
     @cached_property
     def counts(self) -> dict[str, Count]:
@@ -167,9 +171,8 @@ def take_round(
         answers = pool.submit((poller or once).read)
         values = pool.submit(cell.config.complex_values)
         jobs, listing = read_jobs(cell.runner, "prs" if waiting else "rs")
-        allotments = saved_allotments(cell, settings)
         report, time = answers.result()
-        return Round(cell, settings, time, report, jobs, values.result(), listing, allotments)
+        return Round(cell, settings, time, report, jobs, values.result(), listing)
 
 
 def plan_limits(cell: Cell, limits: Mapping[str, int | None]) -> Plan:
