@@ -217,7 +217,8 @@ def plan_remove(cell: Cell, names: Collection[str] = ()) -> Plan:
                 plan += plan_check(cell, settings)
     else:
         plan += plan_check(cell, LicenseSettings())
-        plan += plan_delete(status_path(cell)) + plan_delete(allotments_path(cell))
+        for path in (status_path(cell), allotments_path(cell)):
+            plan += plan_delete(path, volatile=True)
         plan += plan_delete(settings_path(cell))
     return cell.config.as_manager(plan)
 
