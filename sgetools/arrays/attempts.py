@@ -24,8 +24,8 @@ from sgetools.core.tasks import TaskRange
 from sgetools.core.units import parse_duration
 from sgetools.engine.accounting import AccountingFile
 from sgetools.engine.cell import Cell
+from sgetools.engine.cell_limits import most_tasks, queue_limits
 from sgetools.engine.feasibility import requested
-from sgetools.engine.field_values import PerHost
 from sgetools.engine.job_script import directive_words
 from sgetools.engine.qstat import job_details
 from sgetools.engine.qsub import Qsub, may_be_queued, qsub_options
@@ -56,7 +56,7 @@ def plan_attempt(
     for option in request.options:
         if option in _OUR_OPTIONS:
             raise InputError(f"qsub's {option} cannot be used here: {_OUR_OPTIONS[option]}")
-    most = int(cell.config.get("config").get("max_aj_tasks", "0"))
+    most = most_tasks(cell.runner, len(indexes))
     pack = max(min(layout.pack, len(indexes)), math.ceil(len(indexes) / most) if most else 1)
     if pack > layout.pack:
         log.warning("The cell allows %d tasks in a job, so each runs %d rows.", most, pack)
@@ -212,10 +212,9 @@ def _time_limits(texts: Iterable[str | None]) -> list[float]:
 def _alarms(cell: Cell, asked: Sequence[float]) -> dict[str, int]:
     """For each queue in which a task has a time limit: seconds until it is all but reached."""
     alarms = {}
-    for queue in cell.config.all("queue"):
-        own = _time_limits(PerHost.parse(queue[name]).default for name in _TIME_LIMITS)
-        if limit := min([*asked, *own], default=0):
-            alarms[queue.name] = _alarm(limit)
+    for queue, own in queue_limits(cell.runner, _TIME_LIMITS).items():
+        if limit := min([*asked, *_time_limits(own)], default=0):
+            alarms[queue] = _alarm(limit)
     return alarms
 
 

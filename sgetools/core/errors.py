@@ -45,6 +45,10 @@ class NotAuthorizedError(CommandError):
     """The caller is no manager, or this is no admin or submit host."""
 
 
+class NotAdminHostError(NotAuthorizedError):
+    """This is no admin host. Some releases refuse every call of qconf from such a host."""
+
+
 class QmasterUnreachableError(SgeToolsError):
     """The qmaster cannot be reached; trying again later may help."""
 

@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Optional
 
-from sgetools.core.errors import CommandError, InputError
+from sgetools.core.errors import CommandError, InputError, NotAdminHostError
 from sgetools.core.units import format_size, parse_size
-from sgetools.engine.field_values import split_assignments
+from sgetools.engine.cell_limits import read_resources
 from sgetools.engine.qconf import Qconf
 from sgetools.engine.runner import Runner
 
@@ -57,27 +57,23 @@ def verify(runner: Runner, options: Sequence[str], folder: str) -> list[str]:
 
 def examine(runner: Runner, options: Sequence[str], folder: str, total_of: TotalOf) -> list[str]:
     """For options that Grid Engine finds unsuitable: raise, or say what the job will wait for."""
-    config = Qconf(runner)
-    complexes = {key: row for row in config.all("complex") for key in (row["shortcut"], row.name)}
-    counts = config.complex_values()
-    every_host = [config.get("host"), *config.all("host")]
-    hosts = [split_assignments(host["load_values"]) for host in every_host]
+    config, asked = Qconf(runner), requested(options)
+    resources = read_resources(runner, asked)
+    hosts = resources.hosts
     loads = {*CEILINGS, *(name for values in hosts for name in values)}
     slots = re.match(r"\d+", options[options.index("-pe") + 2]) if "-pe" in options else None
     moving, warnings, limits = set(), [], {}
-    for spelling, value in requested(options).items():
-        row = complexes.get(spelling)
-        if row is None:
-            continue
-        if row.name in counts and row["consumable"].upper() != "NO":
+    for spelling, name in resources.names.items():
+        value = asked[spelling]
+        if name in resources.counts:
             moving.add(spelling)
-            times = int(slots[0]) if slots and row["consumable"].upper() == "YES" else 1
-            warnings += _check_count(row.name, _amount(value) * times, counts[row.name], total_of)
-        elif row.name in loads - FIXED_LOAD_VALUES:
+            times = int(slots[0]) if slots and name in resources.per_slot else 1
+            warnings += _check_count(name, _amount(value) * times, resources.counts[name], total_of)
+        elif name in loads - FIXED_LOAD_VALUES:
             moving.add(spelling)
-            _check_ceiling(row.name, value, hosts)
+            _check_ceiling(name, value, hosts)
         else:
-            limits[row.name] = value
+            limits[name] = value
     reasons = verify(runner, _without(options, moving), folder)
     # What is left may come from a default request or a complex's default value.
     unknown = set(re.findall(r"unknown resource \((\S+)\)", "\n".join(reasons)))
@@ -88,15 +84,17 @@ def examine(runner: Runner, options: Sequence[str], folder: str, total_of: Total
     if is_any_silent and (unreported := _unset(config, unknown - loads)):
         return [*warnings, f"the job waits for a host that reports {', '.join(unreported)}"]
     more = [f"and {len(reasons) - _REASONS_SHOWN} more"] if reasons[_REASONS_SHOWN:] else []
-    raise ImpossibleRequestError(
-        [*reasons[:_REASONS_SHOWN], *more, *_limits(config, options, limits)]
-    )
+    with suppress(NotAdminHostError):
+        more += _limits(config, options, limits)
+    raise ImpossibleRequestError([*reasons[:_REASONS_SHOWN], *more])
 
 
 def _unset(config: Qconf, names: set[str]) -> list[str]:
     """Those of the resources to which no host's or queue's configuration gives a value."""
-    text = " ".join(row["complex_values"] for row in (*config.all("host"), *config.all("queue")))
-    return sorted(names.difference(re.split(r"[\s,=]", text)))
+    with suppress(NotAdminHostError):
+        for row in (*config.all("host"), *config.all("queue")):
+            names = names.difference(re.split(r"[\s,=]", row["complex_values"]))
+    return sorted(names)
 
 
 def _resource_lists(options: Sequence[str]) -> Iterator[int]:

@@ -17,10 +17,10 @@ from sgetools.core.process import Completed
 from sgetools.core.render import render
 from sgetools.core.tasks import TaskRange
 from sgetools.engine import job_script
+from sgetools.engine.cell_limits import how_counted
 from sgetools.engine.feasibility import UNSUITABLE, TotalOf, examine, verify
 from sgetools.engine.job import Job
 from sgetools.engine.private_files import PrivateFile
-from sgetools.engine.qconf import Qconf
 from sgetools.engine.request import CHOICES_KEY, LICENSES_VARIABLE, JobRequest, derive_job_name
 from sgetools.engine.runner import Runner
 from sgetools.engine.waiting import Watcher
@@ -163,9 +163,7 @@ def may_be_queued(error: BaseException) -> bool:
 
 
 def qsub_options(runner: Runner, request: JobRequest) -> list[str]:
-    return request.qsub_options(
-        lambda name: Qconf(runner).get("complex", name)["consumable"].upper()
-    )
+    return request.qsub_options(lambda name: how_counted(runner, name))
 
 
 def parse_qsub_answer(done: Completed) -> tuple[int, TaskRange | None, tuple[str, ...]]:

@@ -37,9 +37,14 @@ _FAILURES: tuple[tuple[str, type[errors.SgeToolsError], str], ...] = (
         "this needs a Grid Engine manager. Run it as one, or have one run: qconf -am USER",
     ),
     (
+        r"is (no|not an?) admin",
+        errors.NotAdminHostError,
+        "this needs an admin host. Run it on one, or have a manager run: qconf -ah HOST",
+    ),
+    (
         r"is (no|not an?|neither) (admin|submit)",
         errors.NotAuthorizedError,
-        "this host may not make that request. Use an admin or submit host (qconf -sh, qconf -ss).",
+        "this needs a submit host. Run it on one, or have a manager run: qconf -as HOST",
     ),
     (
         r"does not exist|do not exist|is not (an? |known as)|not defined|invalid queue"

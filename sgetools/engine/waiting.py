@@ -15,10 +15,9 @@ from collections.abc import Collection, Mapping, Sequence
 
 from sgetools.core.units import parse_duration
 from sgetools.engine.accounting import AccountingFile
-from sgetools.engine.field_values import split_assignments
+from sgetools.engine.cell_limits import UNKNOWN, reporting_params
 from sgetools.engine.job_rows import JobRow
 from sgetools.engine.patience import LONGEST_POLL_INTERVAL, TICK, Patience
-from sgetools.engine.qconf import Qconf
 from sgetools.engine.qstat import job_details, list_jobs
 from sgetools.engine.runner import Runner
 from sgetools.engine.watched import Watched
@@ -109,14 +108,13 @@ class Watcher:
         details, conclusive = None, False
         if not job.is_recorded:
             if self._reporting is None:
-                settings = Qconf(runner).get("config").get("reporting_params", "")
-                self._reporting = split_assignments(settings)
+                self._reporting = reporting_params(runner)
             usual_grace = _usual_grace(self._reporting)
             if waited < (usual_grace if grace is None else grace):
                 return
             conclusive = (
                 waited >= usual_grace
-                and self._reporting.get("accounting", "true").lower() != "false"
+                and self._reporting.get("accounting", "true").lower() not in ("false", UNKNOWN)
                 and os.access(self.accounting.path, os.R_OK)
             )
         if job.in_error or not job.is_recorded:
