@@ -13,6 +13,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 from sgetools.core.errors import SandboxError, unknown
 from sgetools.core.files import write_atomically
 from sgetools.core.render import render
@@ -76,14 +78,41 @@ class Namespaces:
         return cls(folder, keeper)
 
     def argv(self, host: str, command: Sequence[str], cwd: str) -> list[str]:
+        user = ["--user", "--preserve-credentials"] if os.geteuid() else []
+        enter = [self._nsenter, f"--target={self._holder(host)}", *user]
+        spaces = ["--mount", "--uts", "--ipc", "--net", "--pid"]
+        return [*enter, *spaces, "/bin/sh", "-c", 'cd "$0" && exec "$@"', cwd, *command]
+
+    def plug(self, host: str, is_plugged: bool) -> None:
+        """Take a host off the bridge, or put it back. Its own network card notices nothing."""
+        self._holder(host)
+        if os.geteuid():
+            raise SandboxError("only root can cut off or kill a sandbox's hosts")
+        ip = shutil.which("ip", path=system_path()) or "ip"
+        state = ["master", "bridge0"] if is_plugged else ["nomaster"]
+        enter = [self._nsenter, f"--target={self._init}", "--net"]
+        subprocess.run([*enter, ip, "link", "set", f"v-{host}", *state], check=True)
+
+    def processes(self, host: str) -> list[psutil.Process]:
+        """Those that run on a host, the oldest first."""
+        holder, outside = self._holder(host), _pid_namespace()
+        own = os.readlink(f"/proc/{holder}/ns/uts")
+        found = []
+        for pid in set(psutil.pids()) - {holder}:
+            with suppress(OSError, psutil.Error):
+                process = psutil.Process(pid)
+                # nsenter has the host's name too, but stays outside, to wait for its child.
+                spaces = [os.readlink(f"/proc/{pid}/ns/{kind}") for kind in ("uts", "pid")]
+                if spaces[0] == own and spaces[1] != outside:
+                    found.append((process.create_time(), pid, process))
+        return [process for *_, process in sorted(found)]
+
+    def _holder(self, host: str) -> int:
         if host not in self.pids:
             raise unknown("host", host, self.pids)
         if not folders.is_alive(self.folder):  # Its pids may be other processes' by now.
             raise SandboxError("the sandbox is down")
-        user = ["--user", "--preserve-credentials"] if os.geteuid() else []
-        enter = [self._nsenter, f"--target={self.pids[host]}", *user]
-        spaces = ["--mount", "--uts", "--ipc", "--net", "--pid"]
-        return [*enter, *spaces, "/bin/sh", "-c", 'cd "$0" && exec "$@"', cwd, *command]
+        return self.pids[host]
 
     def detach(self) -> None:
         if self._keeper and self._keeper.stdin:

@@ -7,9 +7,12 @@ import subprocess
 import sysconfig
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from sgetools.core.errors import InputError, QmasterUnreachableError, SandboxError
 from sgetools.core.files import StrPath
@@ -100,6 +103,7 @@ class Sandbox:
             "SGE_CELL": "default",
             "SGE_QMASTER_PORT": "6444",
             "SGE_EXECD_PORT": "6445",
+            "SGETOOLS_STATE_DIR": str(self.root / "state"),
             "LM_LICENSE_FILE": DEFAULT_SERVER,
             # The last is where this sgetools is, for when its environment is not activated.
             "PATH": ":".join(map(str, [*path, sysconfig.get_path("scripts")])),
@@ -108,7 +112,11 @@ class Sandbox:
     @cached_property
     def cell(self) -> Cell:
         """The cell, as seen from its head."""
-        launcher = partial(self._namespaces.argv, HEAD)
+        return self.cell_on(HEAD)
+
+    def cell_on(self, host: str) -> Cell:
+        """The cell, as seen from any host: for when the head is dead."""
+        launcher = partial(self._namespaces.argv, host)
         return Cell(self.root, "default", environ=self.environ, launcher=launcher)
 
     def argv(
@@ -131,6 +139,52 @@ class Sandbox:
         options = {"capture_output": True, "text": True, "errors": "surrogateescape", **options}
         environ = {**os.environ, **self.environ, **(env or {})}
         return subprocess.run(self.argv(command, host=host, cwd=cwd), env=environ, **options)
+
+    def spawn(
+        self, command: Sequence[StrPath], *, host: str = HEAD, log: StrPath = os.devnull
+    ) -> None:
+        """Start a daemon on a host, as its init system would. Its output is added to `log`."""
+        with open(log, "ab") as file:
+            subprocess.run(
+                self.argv(["setsid", "--fork", *command], host=host, cwd="/"),
+                env={**os.environ, **self.environ},
+                stdin=subprocess.DEVNULL,
+                stdout=file,
+                stderr=file,
+                check=True,
+            )
+
+    def processes(self, host: str) -> list[psutil.Process]:
+        """What runs on a host, the oldest first, to be looked at, frozen or killed."""
+        return self._namespaces.processes(host)
+
+    def cut_off(self, host: str) -> None:
+        """Lose every packet to and from a host. It runs on, and keeps its files. Needs root."""
+        self._namespaces.plug(host, False)
+
+    def reconnect(self, host: str) -> None:
+        """Undo `cut_off`."""
+        self._namespaces.plug(host, True)
+
+    def kill_host(self, host: str) -> None:
+        """As if its power failed: it falls silent, and all its processes die. Needs root."""
+        self.cut_off(host)
+        while processes := self.processes(host):
+            for process in processes:  # Parents first, so that none records a child's death.
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+
+    def restart_host(self, host: str) -> None:
+        """Boot a host, after killing it if it still runs.
+
+        A node starts its execd. The head starts the qmaster, unless that has moved elsewhere.
+        """
+        self.kill_host(host)
+        self.reconnect(host)
+        if host != HEAD:
+            self._as_admin([host], "sge_execd")
+        elif (self.cell.common / "act_qmaster").read_text().strip() == HEAD:
+            self.start_qmaster()
 
     def start_qmaster(self) -> None:
         """Start the qmaster, as after a test has stopped it, and wait until it answers."""
