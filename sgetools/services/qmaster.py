@@ -51,7 +51,7 @@ def _outlast_unguarded_qmaster(common: Path, spool: Path) -> None:
     log.warning("waiting for the qmaster on %s, which is no service, to end: qconf -km", host)
     while knock([door], 3).get(door) is not False:
         time.sleep(0.1)
-    # It closes its port before it has finished with the spool, where it then leaves a lock.
+    # Having finished with the spool, it leaves a lock there.
     deadline = time.monotonic() + 10
     while not (spool / "lock").exists() and time.monotonic() < deadline:
         time.sleep(0.1)
@@ -90,6 +90,7 @@ def _main() -> None:
     with _as_user(read_bootstrap(cell.common)["admin_user"]):
         skip_ids(marker.parent)
         write_atomically(cell.common / "act_qmaster", f"{socket.gethostname()}\n".encode())
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # In the foreground it reports each scheduler run.
     os.execve(program, [program], _environ(cell))
 
 

@@ -78,7 +78,8 @@ def plan_qmaster(
         "check_interval": 60,
         "check_failures": 5,
         "start_timeout": 1800,
-        "stop_timeout": 120,
+        # Done with its spool, it still lingers for a minute if an execd's host is dead.
+        "stop_timeout": 20,
         "after_start": RESTART_EXECD if restart_execds else "",
     }
     command = python_command("sgetools.services.qmaster")

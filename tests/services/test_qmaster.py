@@ -62,7 +62,14 @@ def test_no_job_is_lost_rerun_or_given_a_used_id(cluster):
     assert len(re.findall("starting up", execd_log)) > 1
 
 
-def test_the_licence_daemon_fails_over_and_a_private_spool_is_refused(cluster):
+def test_a_private_spool_is_refused_and_the_licence_daemon_fails_over(cluster):
+    spool = cluster.sandbox.root / "spool/qmaster"
+    cluster.run("mount", "-t", "tmpfs", "tmpfs", spool, host="node2", check=True)
+    options = ("--hosts", "node2,head", "--yes", "--no-wait")
+    assert "Share the" in cluster.cli("install", "qmaster", *options, host="node2", status=1).stderr
+    cluster.cli("install", "qmaster", *options)
+    assert "must share the qmaster's spool" in cluster.await_running("qmaster", "head")["failure"]
+
     assert "bootstrap" in cluster.cli("install", "license", status=None).stderr
     cluster.sgetools("license", "bootstrap")
     cluster.cli("install", "license", "--hosts", "node1,node2", "--failover-interval", "5")
@@ -71,9 +78,3 @@ def test_the_licence_daemon_fails_over_and_a_private_spool_is_refused(cluster):
     with cluster.sandbox.licenses.checkout("IMPACT_MAIN", 3):
         until(lambda: cluster.sandbox.cell.config.complex_values()["impact_main"] == "17")
     assert json.loads(cluster.sgetools("license", "status", "--json").stdout)["from_daemon"]
-
-    spool = cluster.sandbox.root / "spool/qmaster"
-    cluster.run("mount", "-t", "tmpfs", "tmpfs", spool, host="node2", check=True)
-    options = ("--hosts", "node2,head", "--yes", "--no-wait")
-    cluster.cli("install", "qmaster", *options)
-    assert "must share the qmaster's spool" in cluster.await_running("qmaster", "head")["failure"]
