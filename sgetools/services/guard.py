@@ -17,6 +17,7 @@ import select
 import struct
 import sys
 import time
+import warnings  # noqa: F401 (execvpe imports it, when the user may not be able to read Python)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -216,7 +217,7 @@ class _Init:
             self._become(argv)
         except KeyError:
             os.write(2, os.fsencode(f"there is no user {self._order['user']} on this host\n"))
-        except OSError as error:
+        except Exception as error:
             os.write(2, os.fsencode(f"{argv[0]} cannot be started: {error}\n"))
         finally:
             os._exit(127)
