@@ -7,11 +7,18 @@ from __future__ import annotations
 
 import os
 import subprocess
+import time
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
+from sgetools.engine.location import locate
+from sgetools.services.errors import ServiceError
 from sgetools.services.program import run_program
+
+_TRIES = 100
+_SECONDS_TO_START = 45
 
 
 def _find_execd() -> psutil.Process | None:
@@ -45,11 +52,33 @@ def _main() -> None:
     for kind, limit in limits.items():
         with suppress(psutil.Error, OSError, ValueError):
             psutil.Process().rlimit(kind, limit)
+    act_qmaster = locate(os.environ, None, None).common / "act_qmaster"
+    _end(execd)
+    for _ in range(_TRIES):
+        if _start(program, environ, act_qmaster):
+            return
+        time.sleep(0.5)
+        while half_started := _find_execd():
+            _end(half_started)
+    raise ServiceError(f"{program} does not start again: start it by hand")
+
+
+def _end(execd: psutil.Process) -> None:
     for end, seconds in ((execd.terminate, 1), (execd.kill, 60)):
         with suppress(psutil.NoSuchProcess, psutil.TimeoutExpired):
             end()
             execd.wait(seconds)
-    subprocess.run([program], env=environ, umask=0o022)
+
+
+def _start(program: str, environ: dict[str, str], act_qmaster: Path) -> bool:
+    """If the qmaster's host dies just now, the execd hangs for a minute and then exits."""
+    qmaster, deadline = act_qmaster.read_bytes(), time.monotonic() + _SECONDS_TO_START
+    starter = subprocess.Popen([program], env=environ, umask=0o022)
+    while starter.poll() is None:
+        if time.monotonic() > deadline or act_qmaster.read_bytes() not in (qmaster, b""):
+            return False
+        time.sleep(0.1)
+    return starter.returncode == 0
 
 
 if __name__ == "__main__":

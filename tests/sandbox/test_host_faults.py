@@ -30,8 +30,10 @@ def test_cut_off_kill_and_restart(sge_fresh_sandbox):
     wait_until(lambda: answers("node1"))
 
     sandbox.kill_host("head")
+    impatient = sandbox.cell_on("node2")
+    impatient.runner.timeout = 2
     with pytest.raises(QmasterUnreachableError):
-        sandbox.cell_on("node2").jobs()
+        impatient.jobs()
     sandbox.restart_host("head")
     assert sandbox.cell_on("node2").jobs() == []
     with pytest.raises(InputError, match="unknown host"):

@@ -58,6 +58,8 @@ def test_no_job_is_lost_rerun_or_given_a_used_id(cluster):
     assert running.wait(timeout=90).succeeded
     assert (work / "runs").read_text() == "started\n"
     assert (cell.common / "act_qmaster").read_text() == "node1\n"
+    # The head died while the execds were being restarted, and none is the worse for it.
+    until(lambda: not any(queue.state for queue in cell.queue_instances()))
     execd_log = (sandbox.root / "spool/execd/node2/messages").read_text()
     assert len(re.findall("starting up", execd_log)) > 1
 
