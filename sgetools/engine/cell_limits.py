@@ -40,14 +40,12 @@ def read_resources(runner: Runner, requested: Collection[str]) -> Resources:
     with suppress(NotAdminHostError):
         rows = {key: row for row in config.all("complex") for key in (row["shortcut"], row.name)}
         counted = {name: row["consumable"].upper() for name, row in rows.items()}
+        every_host = config.get("host"), *config.all("host")
         return Resources(
             {spelling: rows[spelling].name for spelling in requested if spelling in rows},
             {name: n for name, n in config.complex_values().items() if counted.get(name) != "NO"},
             {name for name, how in counted.items() if how == "YES"},
-            [
-                split_assignments(h["load_values"])
-                for h in (config.get("host"), *config.all("host"))
-            ],
+            [split_assignments(host["load_values"]) for host in every_host],
         )
     hosts = _host_offers(runner)
     # qhost answers a shortcut with the full name.
