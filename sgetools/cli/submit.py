@@ -28,8 +28,8 @@ def _words(ctx: click.Context, param: click.Parameter, texts: Iterable[str]) -> 
 
 # Each is named as the field of JobRequest that it fills.
 request_options = options.stacked(
-    click.option("-q", "--queue"),
-    click.option("-P", "--project"),
+    click.option("-q", "--queue", help="A queue or an instance, or several with commas."),
+    click.option("-P", "--project", help="The project to charge."),
     click.option(
         "-l",
         "--resource",

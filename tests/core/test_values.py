@@ -51,3 +51,8 @@ def test_durations(hours, minutes, seconds):
 def test_unclear_durations_are_refused(text):
     with pytest.raises(InputError, match="H:MM:SS"):
         parse_duration(text)
+
+
+def test_hexadecimal_and_octal_are_read_as_grid_engine_does():
+    assert [parse_size(text) for text in ("0x10M", "010M", "0x1B")] == [2**24, 2**23, 27]
+    assert [parse_duration(t) for t in ("0x10", "010", "010m", "00:00:010")] == [16, 8, 600, 10]
