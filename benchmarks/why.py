@@ -5,8 +5,8 @@ from functools import partial
 
 from benchmarks.timing import SGETOOLS, Row, command, duration, inside, medians, speedup
 from sgetools import Cell
-from sgetools.admin.checkup import doctor
-from sgetools.admin.explanation import why
+from sgetools.admin.diagnosis.checkup import doctor
+from sgetools.admin.diagnosis.explanation import why
 from sgetools.sandbox import Sandbox
 
 # It only gathers what a person would then have to read.

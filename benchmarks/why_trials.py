@@ -4,8 +4,8 @@ import random
 import time
 
 from benchmarks.timing import Row
-from sgetools.admin.obstacles import find_obstacles
-from sgetools.admin.survey import Survey
+from sgetools.admin.diagnosis.obstacles import find_obstacles
+from sgetools.admin.diagnosis.survey import Survey
 from sgetools.engine.qstat import job_details
 from sgetools.sandbox import Sandbox
 

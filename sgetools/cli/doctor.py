@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from sgetools.admin import checkup
+from sgetools.admin.diagnosis import checkup
 from sgetools.cli import options
 from sgetools.cli.output import print_json, print_text
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import click
 
-from sgetools.admin import explanation
+from sgetools.admin.diagnosis import explanation
 from sgetools.cli import options
 from sgetools.cli.output import print_json, print_text
 from sgetools.engine.cell import Cell

@@ -5,7 +5,7 @@ import shlex
 import pytest
 from support import AS_ADA, SGETOOLS, wait_until
 
-from sgetools.admin.explanation import why
+from sgetools.admin.diagnosis.explanation import why
 from sgetools.engine.cell import Cell
 from sgetools.sandbox import Sandbox
 from sgetools.sandbox.layout import user_name

@@ -1,8 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sgetools.admin.amounts import amount, spelled
-from sgetools.admin.placement import Cause, Limit, Place, Placement, ever, now
+from sgetools.admin.diagnosis.amounts import amount, spelled
+from sgetools.admin.diagnosis.placement import Cause, Limit, Place, Placement, ever, now
 from sgetools.engine.hosts import QueueInstance
 
 SLOTS = Cause("slots")

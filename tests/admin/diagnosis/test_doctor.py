@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from support import SGETOOLS, sandbox_process, wait_until
 
-from sgetools.admin.checkup import doctor
+from sgetools.admin.diagnosis.checkup import doctor
 from sgetools.licenses import LicenseDaemon, prepare_bootstrap
 from sgetools.sandbox import Sandbox
 
@@ -83,7 +83,7 @@ def test_conflicting_host_groups(site):
 
 
 def test_spool_is_nearly_full(site, monkeypatch):
-    monkeypatch.setattr("sgetools.admin.host_checks._LOW_SPACE", 2**60)
+    monkeypatch.setattr("sgetools.admin.diagnosis.host_checks._LOW_SPACE", 2**60)
     assert "spool/qmaster" in examine(site, "spool")[0].text
 
 

@@ -3,8 +3,8 @@
 import pytest
 from support import AS_NOBODY, needs_root, wait_until
 
-from sgetools.admin.checkup import doctor
-from sgetools.admin.explanation import why
+from sgetools.admin.diagnosis.checkup import doctor
+from sgetools.admin.diagnosis.explanation import why
 from sgetools.licenses import prepare_bootstrap
 
 

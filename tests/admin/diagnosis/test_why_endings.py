@@ -5,7 +5,7 @@ import json
 import pytest
 from support import wait_until
 
-from sgetools.admin.explanation import why
+from sgetools.admin.diagnosis.explanation import why
 from sgetools.core.errors import InputError, NotFoundError
 
 BURN = "while :; do :; done"
@@ -35,7 +35,9 @@ def test_error(site, work, options, words, mend):
 @pytest.mark.parametrize("is_spool_shared", [True, False])
 def test_limits(site, monkeypatch, is_spool_shared):
     if not is_spool_shared:
-        monkeypatch.setattr("sgetools.admin.endings.last_message", lambda *arguments: None)
+        monkeypatch.setattr(
+            "sgetools.admin.diagnosis.endings.last_message", lambda *arguments: None
+        )
     scripts = {
         "h_rt=1": "sleep 100",
         "s_rt=1": "sleep 100",

@@ -2,7 +2,7 @@
 
 from support import wait_until
 
-from sgetools.admin.explanation import why
+from sgetools.admin.diagnosis.explanation import why
 
 
 def states(site):

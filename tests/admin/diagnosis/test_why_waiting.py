@@ -3,7 +3,7 @@
 import pytest
 from support import wait_until
 
-from sgetools.admin.explanation import why
+from sgetools.admin.diagnosis.explanation import why
 from sgetools.licenses import prepare_bootstrap
 
 

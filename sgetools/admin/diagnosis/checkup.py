@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-from sgetools.admin import cell_checks, host_checks
-from sgetools.admin.findings import Checkup, Finding
-from sgetools.admin.reasons import attempt
-from sgetools.admin.survey import Survey
+from sgetools.admin.diagnosis import cell_checks, host_checks
+from sgetools.admin.diagnosis.findings import Checkup, Finding
+from sgetools.admin.diagnosis.reasons import attempt
+from sgetools.admin.diagnosis.survey import Survey
 from sgetools.core import errors
 from sgetools.engine.cell import Cell
 

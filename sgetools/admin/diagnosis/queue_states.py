@@ -6,8 +6,8 @@ import re
 import shlex
 from collections.abc import Callable, Sequence
 
-from sgetools.admin.reasons import Reason, attempt, listed
-from sgetools.admin.survey import Survey
+from sgetools.admin.diagnosis.reasons import Reason, attempt, listed
+from sgetools.admin.diagnosis.survey import Survey
 from sgetools.engine.closing import closed_hosts
 from sgetools.engine.hosts import QueueInstance
 from sgetools.engine.messages import failure_cause

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from sgetools.admin.reasons import Reason, counted, unchecked_lines
+from sgetools.admin.diagnosis.reasons import Reason, counted, unchecked_lines
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from sgetools.admin.amounts import amount, is_text, spelled
-from sgetools.admin.limits import placements
-from sgetools.admin.placement import ONE_HOST, Cause, Limit, Placement, Size, ever, now
-from sgetools.admin.queue_states import STATE_KINDS, state_reasons
-from sgetools.admin.reasons import Reason, counted, listed
-from sgetools.admin.survey import Survey
+from sgetools.admin.diagnosis.amounts import amount, is_text, spelled
+from sgetools.admin.diagnosis.limits import placements
+from sgetools.admin.diagnosis.placement import ONE_HOST, Cause, Limit, Placement, Size, ever, now
+from sgetools.admin.diagnosis.queue_states import STATE_KINDS, state_reasons
+from sgetools.admin.diagnosis.reasons import Reason, counted, listed
+from sgetools.admin.diagnosis.survey import Survey
 from sgetools.engine.field_values import split_list
 from sgetools.engine.hosts import QueueInstance
 from sgetools.engine.job_details import JobDetails

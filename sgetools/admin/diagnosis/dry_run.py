@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from sgetools.admin.reasons import Reason, attempt, listed
-from sgetools.admin.survey import Survey
+from sgetools.admin.diagnosis.reasons import Reason, attempt, listed
+from sgetools.admin.diagnosis.survey import Survey
 from sgetools.engine.feasibility import FIXED_LOAD_VALUES, UNSUITABLE
 from sgetools.engine.job_details import JobDetails
 from sgetools.engine.quotas import parse_uses

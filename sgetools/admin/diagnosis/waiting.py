@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
-from sgetools.admin.dry_run import interpret, lasting_objections, objections
-from sgetools.admin.holds import count_reasons, hold_reasons, time_reasons
-from sgetools.admin.obstacles import Obstacles, find_obstacles
-from sgetools.admin.reasons import Reason, attempt, counted, listed
-from sgetools.admin.survey import Survey
+from sgetools.admin.diagnosis.dry_run import interpret, lasting_objections, objections
+from sgetools.admin.diagnosis.holds import count_reasons, hold_reasons, time_reasons
+from sgetools.admin.diagnosis.obstacles import Obstacles, find_obstacles
+from sgetools.admin.diagnosis.reasons import Reason, attempt, counted, listed
+from sgetools.admin.diagnosis.survey import Survey
 from sgetools.engine.job_details import JobDetails, parse_job_details
 from sgetools.engine.job_rows import JobRow
 from sgetools.engine.qstat import qstat

@@ -10,8 +10,8 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from sgetools.admin.amounts import Complex, amount, guess_type, same_host
-from sgetools.admin.reasons import attempt
+from sgetools.admin.diagnosis.amounts import Complex, amount, guess_type, same_host
+from sgetools.admin.diagnosis.reasons import attempt
 from sgetools.engine.cell import Cell
 from sgetools.engine.field_values import PerHost, split_assignments, split_list
 from sgetools.engine.hosts import (

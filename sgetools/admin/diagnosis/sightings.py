@@ -9,10 +9,10 @@ import math
 import re
 from collections.abc import Iterator
 
-from sgetools.admin.amounts import ROUNDING, amount
-from sgetools.admin.placement import Cause, Limit, Place, Placement
-from sgetools.admin.queue_states import state_kinds
-from sgetools.admin.survey import Survey
+from sgetools.admin.diagnosis.amounts import ROUNDING, amount
+from sgetools.admin.diagnosis.placement import Cause, Limit, Place, Placement
+from sgetools.admin.diagnosis.queue_states import state_kinds
+from sgetools.admin.diagnosis.survey import Survey
 from sgetools.engine.feasibility import CEILINGS, FIXED_LOAD_VALUES
 from sgetools.engine.hosts import Offer, QueueInstance
 from sgetools.engine.job_details import JobDetails

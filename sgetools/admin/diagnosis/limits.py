@@ -7,11 +7,11 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
 
-from sgetools.admin.amounts import ROUNDING, Complex, amount, is_text, satisfies
-from sgetools.admin.placement import Cause, Limit, Place, Placement
-from sgetools.admin.queue_states import state_kinds
-from sgetools.admin.sightings import sighted_placement
-from sgetools.admin.survey import Survey
+from sgetools.admin.diagnosis.amounts import ROUNDING, Complex, amount, is_text, satisfies
+from sgetools.admin.diagnosis.placement import Cause, Limit, Place, Placement
+from sgetools.admin.diagnosis.queue_states import state_kinds
+from sgetools.admin.diagnosis.sightings import sighted_placement
+from sgetools.admin.diagnosis.survey import Survey
 from sgetools.engine.feasibility import CEILINGS, FIXED_LOAD_VALUES
 from sgetools.engine.field_values import split_list
 from sgetools.engine.hosts import QueueInstance

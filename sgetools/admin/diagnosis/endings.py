@@ -8,9 +8,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from sgetools.admin.amounts import amount, spelled
-from sgetools.admin.reasons import Reason, attempt, counted, listed, local_time
-from sgetools.admin.survey import Survey
+from sgetools.admin.diagnosis.amounts import amount, spelled
+from sgetools.admin.diagnosis.reasons import Reason, attempt, counted, listed, local_time
+from sgetools.admin.diagnosis.survey import Survey
 from sgetools.core.units import format_size
 from sgetools.engine.accounting import AccountingRecord
 from sgetools.engine.hosts import QueueInstance

@@ -9,14 +9,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 
-from sgetools.admin.findings import Finding, warning
-from sgetools.admin.host_checks import on_this_host
-from sgetools.admin.obstacles import find_obstacles
-from sgetools.admin.placement import ONE_HOST
-from sgetools.admin.queue_states import state_kinds, state_reasons
-from sgetools.admin.reasons import counted, listed
-from sgetools.admin.survey import Survey
-from sgetools.admin.waiting import NO_SCHEDULER, scheduler_runs
+from sgetools.admin.diagnosis.findings import Finding, warning
+from sgetools.admin.diagnosis.host_checks import on_this_host
+from sgetools.admin.diagnosis.obstacles import find_obstacles
+from sgetools.admin.diagnosis.placement import ONE_HOST
+from sgetools.admin.diagnosis.queue_states import state_kinds, state_reasons
+from sgetools.admin.diagnosis.reasons import counted, listed
+from sgetools.admin.diagnosis.survey import Survey
+from sgetools.admin.diagnosis.waiting import NO_SCHEDULER, scheduler_runs
 from sgetools.core.errors import InputError, NotAuthorizedError
 from sgetools.engine.field_values import split_list
 from sgetools.engine.hosts import QueueInstance

@@ -7,12 +7,12 @@ import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from sgetools.admin.endings import ending_reasons, error_reasons, requeue_reasons
-from sgetools.admin.holds import rows_of, task_words
-from sgetools.admin.queue_states import state_kinds, state_reasons
-from sgetools.admin.reasons import Explanation, Reason, attempt, listed, local_time
-from sgetools.admin.survey import Survey
-from sgetools.admin.waiting import waiting_reasons
+from sgetools.admin.diagnosis.endings import ending_reasons, error_reasons, requeue_reasons
+from sgetools.admin.diagnosis.holds import rows_of, task_words
+from sgetools.admin.diagnosis.queue_states import state_kinds, state_reasons
+from sgetools.admin.diagnosis.reasons import Explanation, Reason, attempt, listed, local_time
+from sgetools.admin.diagnosis.survey import Survey
+from sgetools.admin.diagnosis.waiting import waiting_reasons
 from sgetools.core.errors import InputError, NotFoundError
 from sgetools.engine.accounting import AccountingFile, AccountingRecord
 from sgetools.engine.cell import Cell

@@ -12,9 +12,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from sgetools.admin.findings import Finding, warning
-from sgetools.admin.reasons import counted, listed
-from sgetools.admin.survey import Survey
+from sgetools.admin.diagnosis.findings import Finding, warning
+from sgetools.admin.diagnosis.reasons import counted, listed
+from sgetools.admin.diagnosis.survey import Survey
 from sgetools.core.errors import CommandError
 from sgetools.core.process import run_process
 from sgetools.engine.cell import Cell
