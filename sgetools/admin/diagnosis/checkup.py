@@ -4,7 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-from sgetools.admin.diagnosis import cell_checks, host_checks
+from sgetools.admin.diagnosis import (
+    gid_checks,
+    host_checks,
+    job_checks,
+    license_checks,
+    name_checks,
+    parallel_checks,
+    queue_checks,
+)
 from sgetools.admin.diagnosis.findings import Checkup, Finding
 from sgetools.admin.diagnosis.reasons import attempt
 from sgetools.admin.diagnosis.survey import Survey
@@ -14,14 +22,14 @@ from sgetools.engine.cell import Cell
 _CHECKS: dict[str, Callable[[Survey], Iterable[Finding]]] = {
     "the environment": host_checks.check_environment,
     "the qmaster's spool folder": host_checks.check_spool,
-    "the scheduler": cell_checks.check_scheduler,
-    "hosts and queues": cell_checks.check_queues,
-    "name resolution": host_checks.check_names,
-    "host_aliases": host_checks.check_aliases,
-    "gid_range": host_checks.check_gid_ranges,
-    "parallel environments": cell_checks.check_parallel,
-    "licences": cell_checks.check_licenses,
-    "waiting jobs": cell_checks.check_jobs,
+    "the scheduler": queue_checks.check_scheduler,
+    "hosts and queues": queue_checks.check_queues,
+    "name resolution": name_checks.check_names,
+    "host_aliases": name_checks.check_aliases,
+    "gid_range": gid_checks.check_gid_ranges,
+    "parallel environments": parallel_checks.check_parallel,
+    "licences": license_checks.check_licenses,
+    "waiting jobs": job_checks.check_jobs,
 }
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from sgetools.admin.diagnosis.reasons import Reason, attempt, listed
+from sgetools.admin.diagnosis.phrases import listed
+from sgetools.admin.diagnosis.reasons import Reason, attempt
 from sgetools.admin.diagnosis.survey import Survey
 from sgetools.engine.feasibility import FIXED_LOAD_VALUES, UNSUITABLE
 from sgetools.engine.job_details import JobDetails

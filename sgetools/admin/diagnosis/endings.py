@@ -1,4 +1,4 @@
-"""Why a job is in error, or how it ended."""
+"""How a job ended, or why it was requeued."""
 
 from __future__ import annotations
 
@@ -9,28 +9,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from sgetools.admin.diagnosis.amounts import amount, spelled
-from sgetools.admin.diagnosis.reasons import Reason, attempt, counted, listed, local_time
+from sgetools.admin.diagnosis.phrases import counted, listed, local_time
+from sgetools.admin.diagnosis.reasons import Reason, attempt
 from sgetools.admin.diagnosis.survey import Survey
 from sgetools.core.units import format_size
 from sgetools.engine.accounting import AccountingRecord
 from sgetools.engine.hosts import QueueInstance
-from sgetools.engine.job_details import JobDetails
-from sgetools.engine.messages import failure_cause, last_message, without_stamp
+from sgetools.engine.messages import failure_cause, last_message
 from sgetools.engine.results import Outcome, TaskResult, judge
 
 _GROUPS_SHOWN = 10
 _REQUEUED = (24, 25)
-_ERROR_REMEDIES = {
-    "can't chdir": "Make that folder on the node, or choose another with qalter -wd. Then:",
-    "can't open output|can't stat.*std(out|err)_path": (
-        "Make its folder, writable by the job's owner, or choose another with qalter -o or -e. "
-        "Then:"
-    ),
-    "input file": "Provide that file, or choose another with qalter -i. Then:",
-    "unable to find shell": "Name a shell that the node has, with qalter -S. Then:",
-    "password entry": "An admin must make the user known on that node. Then:",
-    "status.* 100": "That status asks for this state: the job's output should say why. Then:",
-}
 _STATUS_HINTS = {
     126: " To a shell, that means that a program could not be executed.",
     127: " To a shell, that means that a command was not found.",
@@ -45,22 +34,6 @@ _LIMITS = {
 _LIMIT_WORDS = {"rt": "run time", "cpu": "CPU time", "vmem": "memory", "fsize": "file size"}
 _GRACE_SECONDS = 300
 _NEARLY = 0.9  # CPU time and memory are sampled, so a record can fall a little short.
-
-
-def error_reasons(job: JobDetails, task: int | None) -> Iterator[Reason]:
-    """For a job in state Eqw."""
-    tasks = defaultdict(list)
-    for each in job.tasks:
-        if each.errors and task in (None, each.number):
-            tasks[without_stamp(each.errors[-1])].append(each.number)
-    command = f"qmod -cj {job.id}{f'.{task}' if task else ''}"
-    for cause, numbers in list(tasks.items())[:_GROUPS_SHOWN]:
-        who = f"Task {listed(numbers)}" if job.array else "It"
-        remedies = (text for pattern, text in _ERROR_REMEDIES.items() if re.search(pattern, cause))
-        remedy = next(remedies, "Mend that. Then:")
-        yield Reason("error", f"{who} was put in error: {cause}", remedy, command)
-    if not tasks:
-        yield Reason("error", "Grid Engine recorded no cause.", "To try it again:", command)
 
 
 def requeue_reasons(survey: Survey, records: Sequence[AccountingRecord]) -> Iterator[Reason]:

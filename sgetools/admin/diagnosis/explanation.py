@@ -4,26 +4,24 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from sgetools.admin.diagnosis.endings import ending_reasons, error_reasons, requeue_reasons
-from sgetools.admin.diagnosis.holds import rows_of, task_words
-from sgetools.admin.diagnosis.queue_states import state_kinds, state_reasons
-from sgetools.admin.diagnosis.reasons import Explanation, Reason, attempt, listed, local_time
+from sgetools.admin.diagnosis.endings import ending_reasons, requeue_reasons
+from sgetools.admin.diagnosis.holds import rows_of
+from sgetools.admin.diagnosis.job_errors import error_reasons
+from sgetools.admin.diagnosis.reasons import Explanation, Reason, attempt
+from sgetools.admin.diagnosis.started import started_reasons
 from sgetools.admin.diagnosis.survey import Survey
 from sgetools.admin.diagnosis.waiting import waiting_reasons
 from sgetools.core.errors import InputError, NotFoundError
 from sgetools.engine.accounting import AccountingFile, AccountingRecord
 from sgetools.engine.cell import Cell
-from sgetools.engine.hosts import QueueInstance
 from sgetools.engine.job_details import JobDetails
 from sgetools.engine.job_rows import JobRow
 from sgetools.engine.qstat import job_details, list_jobs
 from sgetools.engine.request import HasId, job_id
 from sgetools.engine.results import is_last_attempt
-
-_SUSPENDING = ("queue-suspended", "subordinated", "calendar", "load")
 
 
 def why(cell: Cell, job: int | str | HasId, task: int | None = None) -> Explanation:
@@ -61,7 +59,7 @@ def _listed(
         found, never = waiting_reasons(survey, job, task, waiting)
         reasons += found
     if started:
-        reasons += _started(survey, job, started)
+        reasons += started_reasons(survey, job, started)
     if any("R" in row.state for row in rows):
         with attempt("why it was requeued", survey.unchecked):
             reasons += requeue_reasons(survey, _records(survey, job.id, task))
@@ -75,40 +73,6 @@ def _listed(
     state = next((state for state, holds in states.items() if holds), "held")
     unchecked = tuple(dict.fromkeys(survey.unchecked))
     return Explanation(job.id, job.name, job.owner, state, (*reasons,), never, unchecked)
-
-
-def _started(survey: Survey, job: JobDetails, rows: Sequence[JobRow]) -> Iterator[Reason]:
-    def subject(some: Sequence[JobRow]) -> str:
-        return task_words(some).capitalize() or "It"
-
-    def instances(kind: str, some: Sequence[JobRow]) -> list[QueueInstance]:
-        numbers = {task for row in some for tasks in row.tasks for task in tasks} or {1}
-        names = {row.queue for row in some}
-        names.update(q for task in job.tasks if task.number in numbers for q in task.slots_by_queue)
-        return [q for q in survey.instances if q.name in names and kind in state_kinds(q)]
-
-    if lost := instances("unreachable", rows):
-        yield from state_reasons(survey, "unreachable", lost)
-    if dying := [row for row in rows if row.is_being_deleted]:
-        text = f"{subject(dying)} was deleted, and its host has not yet reported its end."
-        force = ("If the host is gone for good, a manager can run:", f"qdel -f {job.id}")
-        yield Reason("deleting", text, *(force if lost else ()))
-    if by_hand := [row for row in rows if "s" in row.state]:
-        text = f"{subject(by_hand)} was suspended with qmod."
-        yield Reason("suspended", text, "To let it go on:", f"qmod -usj {job.id}")
-    if by_queue := [row for row in rows if "S" in row.state or "T" in row.state]:
-        text = (
-            f"{subject(by_queue)} was suspended by its queue, {listed(r.queue for r in by_queue)}."
-        )
-        yield Reason("suspended", text)
-        for kind in _SUSPENDING:
-            letters = {"calendar": "C", "load": "A"}.get(kind, "")
-            if found := [each for each in instances(kind, by_queue) if letters in each.state]:
-                yield from state_reasons(survey, kind, found)
-    if running := [row for row in rows if row.is_running and not row.is_being_deleted]:
-        since = min((row.started for row in running if row.started), default=None)
-        text = f"{subject(running)} started in {listed(row.queue for row in running)}"
-        yield Reason("running", text + (f" at {local_time(since)}." if since else "."))
 
 
 def _records(survey: Survey, number: int, task: int | None) -> list[AccountingRecord]:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from sgetools.admin.diagnosis.reasons import Reason, counted, unchecked_lines
+from sgetools.admin.diagnosis.phrases import counted
+from sgetools.admin.diagnosis.reasons import Reason, unchecked_lines
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timezone
 
-from sgetools.admin.diagnosis.reasons import Reason, attempt, counted, listed, local_time
+from sgetools.admin.diagnosis.phrases import counted, listed, local_time
+from sgetools.admin.diagnosis.reasons import Reason, attempt
 from sgetools.admin.diagnosis.survey import Survey
 from sgetools.engine.job_details import JobDetails
 from sgetools.engine.job_rows import JobRow

@@ -49,6 +49,10 @@ def now(limit: Limit) -> float:
     return min(limit.now, limit.ever)
 
 
+def is_global_count(limit: Limit) -> bool:
+    return limit.cause.kind == "resource" and limit.scope == "global" and bool(limit.left)
+
+
 @dataclass(frozen=True)
 class Placement:
     places: Sequence[Place]

@@ -6,7 +6,8 @@ import re
 import shlex
 from collections.abc import Callable, Sequence
 
-from sgetools.admin.diagnosis.reasons import Reason, attempt, listed
+from sgetools.admin.diagnosis.phrases import listed
+from sgetools.admin.diagnosis.reasons import Reason, attempt
 from sgetools.admin.diagnosis.survey import Survey
 from sgetools.engine.closing import closed_hosts
 from sgetools.engine.hosts import QueueInstance

@@ -1,15 +1,13 @@
-"""What `why` answers, and the turns of phrase that it shares with `doctor`."""
+"""What `why` answers."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import datetime
 
+from sgetools.admin.diagnosis.phrases import printable
 from sgetools.core.errors import QmasterUnreachableError, SgeToolsError
-
-_NAMES_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -75,22 +73,3 @@ def attempt(what: str, unchecked: list[str]) -> Iterator[None]:
     except (SgeToolsError, OSError) as error:
         cause, *_ = (getattr(error, "output", "") or str(error)).split("\n")
         unchecked.append(f"{what} ({cause})")
-
-
-def printable(text: str) -> str:
-    """Users choose names and paths, and must not steer an admin's terminal by them."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
-
-
-def listed(items: Iterable[object], separator: str = ", ") -> str:
-    names = list(dict.fromkeys(map(str, items)))
-    more = f" and {len(names) - _NAMES_SHOWN:,} more" if names[_NAMES_SHOWN:] else ""
-    return separator.join(names[:_NAMES_SHOWN]) + more
-
-
-def counted(count: float, noun: str) -> str:
-    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
-
-
-def local_time(time: datetime) -> str:
-    return f"{time.astimezone():%Y-%m-%d %H:%M:%S}"

@@ -8,7 +8,8 @@ from itertools import takewhile
 from sgetools.admin.diagnosis.dry_run import interpret, lasting_objections, objections
 from sgetools.admin.diagnosis.holds import count_reasons, hold_reasons, time_reasons
 from sgetools.admin.diagnosis.obstacles import Obstacles, find_obstacles
-from sgetools.admin.diagnosis.reasons import Reason, attempt, counted, listed
+from sgetools.admin.diagnosis.phrases import counted, listed
+from sgetools.admin.diagnosis.reasons import Reason, attempt
 from sgetools.admin.diagnosis.survey import Survey
 from sgetools.engine.job_details import JobDetails, parse_job_details
 from sgetools.engine.job_rows import JobRow
