@@ -25,7 +25,7 @@ from sgetools.engine.qrsh import CommandResult, RemoteCommand, Session
 from sgetools.engine.qstat import job_details, list_jobs, qstat
 from sgetools.engine.qsub import Submission
 from sgetools.engine.request import HasId, JobRequest, job_id
-from sgetools.engine.results import JobResult
+from sgetools.engine.results import JobResult, of_latest_job
 from sgetools.engine.runner import Launcher, Runner
 from sgetools.engine.waiting import Watcher
 from sgetools.engine.watched import Watched
@@ -122,11 +122,10 @@ class Cell:
         if details := job_details(self.runner, number):
             watched = Watched(number, details.owner, details.array, Position(), details.submitted)
         else:
-            records = self.accounting(number)
-            latest = max((r.submitted for r in records if r.submitted), default=None)
-            watched = Watched(
-                number, records[-1].owner if records else "*", tasks, Position(), latest
-            )
+            records = of_latest_job(self.accounting(number))
+            first = min((r.submitted for r in records if r.submitted), default=None)
+            owner = records[-1].owner if records else "*"
+            watched = Watched(number, owner, tasks, Position(), first)
             watched.was_seen = False
         return Job(self.runner, self._watcher, watched)
 

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import enum
 import signal
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from sgetools.engine.accounting import AccountingRecord
 
 NO_STATUS = -1
 """The exit status of a task that has none. Unlike None, no caller can take it for success."""
 
-_KILLED_BY_LIMIT, _KILLED = 37, 100
-_REQUEUED = (24, 25)
+KILLED_BY_LIMIT, _KILLED = 37, 100
+REQUEUED = (24, 25)
+"""Values of a record's `failed`."""
+
+_RENEWAL_DELAY = timedelta(days=1)  # The qmaster may have been down when an attempt ended.
 _FAILURES = {
     8: "the prolog failed",
     10: "the parallel environment's start script failed",
@@ -95,7 +99,40 @@ class JobResult:
 
 def is_last_attempt(record: AccountingRecord) -> bool:
     """After any other failure the task may have been tried again."""
-    return record.failed in (0, _KILLED_BY_LIMIT, _KILLED)
+    return record.failed in (0, KILLED_BY_LIMIT, _KILLED)
+
+
+def first_submission(records: Sequence[AccountingRecord], submitted: datetime) -> datetime:
+    """When a job was first submitted, given the time that it has now.
+
+    A requeue of any task renews that time, but leaves a record that ends then and has the old
+    time or, if its host was lost, none.
+    """
+    is_broken = False
+    for record in reversed(records):
+        if not record.submitted:
+            is_broken |= record.failed in REQUEUED
+        elif record.submitted < submitted and not record.pe_task:
+            is_near = not record.ended or record.ended + _RENEWAL_DELAY >= submitted
+            if is_broken or (record.failed in REQUEUED and is_near):
+                submitted, is_broken = record.submitted, False
+    return submitted
+
+
+def of_latest_job(records: Sequence[AccountingRecord]) -> list[AccountingRecord]:
+    """Of one id's records, those of the last job to have had it, less a PE's remote tasks."""
+    own: list[AccountingRecord] = []
+    ended: set[int | None] = set()
+    for record in (record for record in records if not record.pe_task):
+        if record.task in ended or (own and record.owner != own[-1].owner):
+            own, ended = [], set()
+        own.append(record)
+        if is_last_attempt(record):
+            ended.add(record.task)
+    if times := [record.submitted for record in own if record.submitted]:
+        first = first_submission(own, max(times))
+        return [record for record in own if (record.submitted or first) >= first]
+    return own
 
 
 def judge(record: AccountingRecord, *, deleted: bool = False) -> TaskResult:
@@ -103,15 +140,17 @@ def judge(record: AccountingRecord, *, deleted: bool = False) -> TaskResult:
     status, failed = record.exit_status, record.failed
     if failed == 0 and status == 0:
         return TaskResult(record.task, Outcome.SUCCEEDED, 0, "", record)
-    if failed in _REQUEUED:
+    if failed in REQUEUED:
         reason = "was requeued, and left the queue before it ran again"
         return TaskResult(record.task, Outcome.DELETED, NO_STATUS, reason, record)
-    if failed == _KILLED_BY_LIMIT:
+    if failed == KILLED_BY_LIMIT:
         outcome, reason = Outcome.KILLED, "was killed at its time, CPU or memory limit"
     elif deleted and failed == _KILLED:
         outcome, reason = Outcome.DELETED, "was deleted while it ran"
     elif failed == _KILLED:
-        outcome, reason = Outcome.KILLED, f"was killed by {_signal_name(status)}"
+        name = signal_name(status) or "a signal"
+        hint = ", as by qdel or a limit" if name == "SIGKILL" else ""
+        outcome, reason = Outcome.KILLED, f"was killed by {name}{hint}"
     elif failed:
         cause = _FAILURES.get(failed, "see sge_status(5)")
         outcome, reason = Outcome.FAILED, f"failed with Grid Engine's code {failed}: {cause}"
@@ -120,9 +159,6 @@ def judge(record: AccountingRecord, *, deleted: bool = False) -> TaskResult:
     return TaskResult(record.task, outcome, status or NO_STATUS, reason, record)
 
 
-def _signal_name(status: int) -> str:
-    try:
-        name = signal.Signals(status - 128).name
-    except ValueError:
-        return "a signal"
-    return f"{name}, as by qdel or a limit" if name == "SIGKILL" else name
+def signal_name(status: int) -> str:
+    """Of the signal that gives this exit status; empty if none does."""
+    return next((each.name for each in signal.Signals if each + 128 == status), "")

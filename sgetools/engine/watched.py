@@ -14,9 +14,11 @@ from sgetools.engine.job_details import JobDetails
 from sgetools.engine.job_rows import JobRow
 from sgetools.engine.results import (
     NO_STATUS,
+    REQUEUED,
     JobResult,
     Outcome,
     TaskResult,
+    first_submission,
     is_last_attempt,
     judge,
 )
@@ -31,6 +33,8 @@ class Watched:
     """Its accounting records come after this."""
     submitted: datetime | None = None
     """Records from before this belong to an older job with the same id."""
+    earlier: list[AccountingRecord] = field(default_factory=list)
+    """Those records. A requeue's may yet show that they are this job's after all."""
     known_since: float = field(default_factory=time.monotonic)
     records: dict[int | None, AccountingRecord] = field(default_factory=dict)
     retried: set[int | None] = field(default_factory=set)
@@ -57,8 +61,21 @@ class Watched:
         return not (record.submitted and self.submitted and record.submitted < self.submitted)
 
     def see_record(self, record: AccountingRecord) -> None:
-        if record.pe_task or not self.is_own(record):
+        if record.pe_task:
             return
+        if not self.submitted or (record.submitted and self.is_own(record)):
+            self._take(record)
+            return
+        self.earlier.append(record)
+        if record.failed in REQUEUED:
+            self.submitted = first_submission(self.earlier, self.submitted)
+        elif record.submitted:
+            return
+        earlier, self.earlier = self.earlier, []
+        for each in earlier:
+            (self._take if self.is_own(each) else self.earlier.append)(each)
+
+    def _take(self, record: AccountingRecord) -> None:
         if record.task and not self.tasks and not self.was_seen and record.is_array_task:
             raise InputError(
                 f"job {self.id} was an array and has left the queue, so its range is not "
