@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import re
 import tempfile
@@ -11,7 +12,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Optional
 
-from sgetools.core.errors import InputError, NotFoundError
+from sgetools.core.errors import CommandError, InputError, NotFoundError
 from sgetools.core.files import naming
 from sgetools.core.process import Completed
 from sgetools.engine.field_values import split_assignments
@@ -23,6 +24,8 @@ from sgetools.engine.qconf_format import (
     parse_objects,
 )
 from sgetools.engine.runner import Runner
+
+log = logging.getLogger(__name__)
 
 Fields = Optional[Mapping[str, str]]
 """An object's fields, or None where it does not exist."""
@@ -77,22 +80,30 @@ class Qconf:
         return [] if re.search(_EMPTY_LIST, done.said) else os.fsdecode(done.stdout).split()
 
     def all(self, kind: str) -> list[ConfigObject]:
-        """Every object of a kind, read in as few calls as possible."""
+        """Every object of a kind, read in as few calls as possible.
+
+        qconf cannot show a host whose name does not resolve: it is left out, with a warning.
+        """
         spec = kind_named(kind)
         if not spec.list:
             done = self._runner.run("qconf", spec.show, harmless=_NO_TREE)
             return [] if re.match(_NO_TREE, done.said) else parse_objects(spec, done.stdout)
         if not spec.show:
             return [ConfigObject(kind, name, {}) for name in self.names(kind)]
+        if kind in OF_HOSTS:
+            return self._show_hosts(spec, self.names(kind), partly=True)
         with suppress(NotFoundError):  # One has gone since it was listed, as users do.
             return self._show(spec, self.names(kind))
         return self._show(spec, self.names(kind))
 
-    def all_and_global(self, kind: str) -> list[ConfigObject]:
-        """As `all`, but with the host or configuration `global`, which qconf does not list."""
+    def all_and_global(self, kind: str, *, partly: bool = False) -> list[ConfigObject]:
+        """As `all`, but with the host or configuration `global`, which qconf does not list.
+
+        A host whose name does not resolve is an error, unless `partly` is set.
+        """
         if kind not in OF_HOSTS:
             return self.all(kind)
-        return self._show(kind_named(kind), ["global", *self.names(kind)])
+        return self._show_hosts(kind_named(kind), ["global", *self.names(kind)], partly)
 
     def get(self, kind: str, name: str = "global") -> ConfigObject:
         """One object; raises `NotFoundError` if there is none."""
@@ -131,6 +142,25 @@ class Qconf:
     def _show(self, kind: Kind, names: Sequence[str]) -> list[ConfigObject]:
         outputs = self._chained([(kind.show, name) for name in names], _NAMES_PER_CALL)
         return [found for done in outputs for found in parse_objects(kind, done.stdout)]
+
+    def _show_hosts(self, kind: Kind, names: Sequence[str], partly: bool) -> list[ConfigObject]:
+        try:
+            return self._show(kind, names)
+        except NotFoundError as error:
+            failure = error
+        # qconf stops at the first such host, and may call it by another name.
+        if half := len(names) // 2:
+            parts = (names[:half], names[half:])
+            return [found for part in parts for found in self._show_hosts(kind, part, partly)]
+        if names[0] in self.names(kind.name):  # Else it has gone since it was listed.
+            text = (
+                f"qconf cannot show the {kind.title} {names[0]}, since on this host that name "
+                "resolves to no host or to another. Correct DNS or /etc/hosts."
+            )
+            if not partly:
+                raise CommandError(text, command=failure.command)
+            log.warning("sgetools: %s It is left out.", text)
+        return []
 
     def _chained(self, options: Sequence[Sequence[str]], per_call: int) -> list[Completed]:
         """One call takes many options, and each saves the start of a process."""
