@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import signal
 import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 # counts on after all, 99 has it started again.
 _SUPERSEDED = 99
 _LOOK_SECONDS = 1
+_WARNINGS = (signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2, signal.SIGXCPU)
 
 
 def run_checkpointed(
@@ -27,13 +29,14 @@ def run_checkpointed(
 ) -> int:
     """Run a command, and return the status to exit with: its own, or 99 if it was superseded.
 
-    Its checkpoints are deleted when it succeeds, unless `keep` is set.
+    Its checkpoints are deleted when it succeeds, unless `keep` is set or a signal came: a
+    program that is told to stop may well save its state and exit with 0.
     """
     try:
         checkpoints = Checkpoints(folder, name=name, command=command)
-        status = _run(command, checkpoints)
+        status, was_signalled = _run(command, checkpoints)
         checkpoints.check()
-        if status == 0 and not keep:
+        if status == 0 and not (keep or was_signalled):
             checkpoints.delete()
         elif checkpoints.number:
             log.warning("sgetools: to resume from here: --dir %s", checkpoints.path.parent)
@@ -43,7 +46,7 @@ def run_checkpointed(
     return status
 
 
-def _run(command: Sequence[str], checkpoints: Checkpoints) -> int:
+def _run(command: Sequence[str], checkpoints: Checkpoints) -> tuple[int, bool]:
     environ = {
         **os.environ,
         ATTEMPT_VARIABLE: str(checkpoints.path),
@@ -51,15 +54,20 @@ def _run(command: Sequence[str], checkpoints: Checkpoints) -> int:
         "SGETOOLS_CHECKPOINT_NUMBER": str(checkpoints.number),
     }
     with signals_held() as received:
+        seen: list[int] = []
+        for number in _WARNINGS:
+            if signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, lambda number, frame: seen.append(number))
         try:
             process = subprocess.Popen(command, env=environ, close_fds=False)
         except OSError as error:
             raise InputError(f"cannot run {command[0]}: {error.strerror}") from None
         while True:
             while received:
-                process.send_signal(received.pop(0))
+                seen.append(passed_on := received.pop(0))
+                process.send_signal(passed_on)
             with suppress(subprocess.TimeoutExpired):
-                return shell_status(process.wait(_LOOK_SECONDS))
+                return shell_status(process.wait(_LOOK_SECONDS)), bool(seen or received)
             try:
                 with suppress(OSError):  # A file server's hiccup is no reason to end a job.
                     checkpoints.check()

@@ -20,6 +20,7 @@ from pathlib import Path
 from sgetools.core.errors import ConflictError, InputError, SupersededError
 from sgetools.core.files import StrPath, write_atomically
 from sgetools.core.records import read_record
+from sgetools.engine.trust import controlled_by_others
 from sgetools.services.checkpoint_job import JobAttempt, check_one_use, own_folder
 
 log = logging.getLogger(__name__)
@@ -51,6 +52,11 @@ class Checkpoints:
             raise InputError("give the checkpoints a folder or a name, not both")
         else:
             place = Path(folder).absolute()
+        if weak := controlled_by_others(place.resolve()):
+            raise InputError(
+                f"another user can change {weak}, and so could choose what root resumes from or "
+                "deletes: keep the checkpoints in a folder of root's, or run as that user"
+            )
         self.path = _take_over(place, attempt, is_chosen=folder is not None)
         """This attempt's own folder."""
         self._is_inherited = False
@@ -90,6 +96,8 @@ class Checkpoints:
         original = Path(source).resolve()
         if original in self.path.resolve().parents:
             raise InputError(f"{source} holds the checkpoints themselves: save a part of it")
+        if original.exists() and not (original.is_file() or original.is_dir()):
+            raise InputError(f"{source} is neither a file nor a folder: write the state to one")
         with self.saving() as path:
             if original.is_dir():
                 shutil.copytree(original, path, symlinks=True)
@@ -151,6 +159,10 @@ def _take_over(folder: Path, attempt: JobAttempt, is_chosen: bool) -> Path:
     )
     if last is None and _attempts(folder):
         raise ConflictError(f"{folder} holds something else: give the checkpoints another folder")
+    if last and last.job != attempt.job and last.job.split(".")[0] == attempt.job.split(".")[0]:
+        raise ConflictError(
+            f"{folder} has the checkpoints of task {last.job}: give each task a folder of its own"
+        )
     if last and last.job == attempt.job and attempt.submitted and last.submitted:
         if attempt.submitted < last.submitted:
             raise _superseded(folder)

@@ -78,3 +78,12 @@ def test_wrong_calls(cli, work):
     assert "--dir" in cli("checkpoint", "run", "--", "true", status=2).stderr
     assert "checkpoint run" in cli("checkpoint", "save", work, status=2).stderr
     assert "cannot run" in cli("checkpoint", "run", "--dir", "c", "no-such", status=2).stderr
+
+
+@pytest.mark.parametrize("name", ["TERM", "USR1", "USR2"])
+def test_a_program_that_is_told_to_stop_keeps_its_checkpoints(tmp_path, name):
+    Checkpoints(tmp_path).save(b"a week of work")
+    script = f"trap 'exit 0' {name}; kill -{name} $PPID $$"
+    argv = [*SGETOOLS, "checkpoint", "run", "--dir", tmp_path, "--", "sh", "-c", script]
+    assert subprocess.run(argv, timeout=60).returncode == 0
+    assert Checkpoints(tmp_path).load() == b"a week of work"

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import needs_root
 
 from sgetools.core.errors import ConflictError, InputError, SupersededError
 from sgetools.services.checkpoint_store import Checkpoints
@@ -141,3 +142,26 @@ def test_a_folder_that_someone_else_laid_out_is_refused(start, tmp_path):
     (tmp_path / f".checkpoints-{os.getuid()}").symlink_to(tmp_path)
     with pytest.raises(ConflictError, match="not your own"):
         start()
+
+
+def test_tasks_cannot_share_a_folder(start, tmp_path):
+    start(task=1)
+    first = Checkpoints(tmp_path / "shared")
+    start(task=2)
+    with pytest.raises(ConflictError, match=r"task 7\.1"):
+        Checkpoints(tmp_path / "shared")
+    assert first.save(b"x") == 1
+
+
+def test_only_files_and_folders_are_saved(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(InputError, match="neither"):
+        Checkpoints(tmp_path / "c").save_copy(tmp_path / "pipe")
+
+
+@needs_root
+def test_root_keeps_nothing_in_a_folder_of_a_user(tmp_path):
+    os.chown(tmp_path, 65534, 65534)
+    with pytest.raises(InputError, match="another user"):
+        Checkpoints(tmp_path / "c")
+    assert not os.listdir(tmp_path)
