@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from sgetools.core.errors import QmasterUnreachableError
 from sgetools.core.tasks import TaskRange
 from sgetools.engine.times import parse_time
 from sgetools.engine.xml import parse_xml
@@ -68,12 +67,6 @@ def parse_job_details(data: bytes) -> list[JobDetails]:
     """The jobs described; none if they do not exist."""
     if b"<unknown_jobs" in data[:500]:  # Not well-formed in 6.2.
         return []
-    if b"<comunication_error" in data[:500]:  # So spelt, and with exit status 0.
-        said = " ".join(parse_xml(data, "comunication_error").xpath("//AN_text/text()"))
-        raise QmasterUnreachableError(
-            f"the qmaster cannot be reached. Check it with: sgetools doctor\nqstat: {said}",
-            output=said,
-        )
     root = parse_xml(data, "detailed_job_info")
     messages = tuple(message.text or "" for message in root.iter("MES_message"))
     return [_job(job, messages) for job in root.xpath("djob_info//JB_job_number/..")]

@@ -20,9 +20,14 @@ def last_message(spool: Path, start: str) -> str | None:
     """The last recent message of this spool folder's daemon that begins with these words."""
     with suppress(OSError), (spool / "messages").open("rb") as file:
         file.seek(max(0, os.fstat(file.fileno()).st_size - _RECENT_BYTES))
-        _, found, rest = file.read(_RECENT_BYTES).rpartition(f"|{start}".encode())
-        if found:
-            return start + rest.partition(b"\n")[0].decode(errors="replace").rstrip()
+        recent = file.read(_RECENT_BYTES)
+        end = len(recent)
+        while (at := recent.rfind(f"|{start}".encode(), 0, end)) >= 0:
+            end = recent.rfind(b"\n", 0, at) + 1
+            # Time, thread, host and level come first. Later on, a user's path may imitate them.
+            *_, message = recent[end:].partition(b"\n")[0].split(b"|", 4)
+            if message.startswith(start.encode()):
+                return message.decode(errors="replace").rstrip()
     return None
 
 

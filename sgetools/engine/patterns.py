@@ -26,6 +26,13 @@ def matches(expression: str, text: str) -> bool:
                 value = held or holds
                 held, holds, negated = outer.pop()
             else:
-                value = fnmatchcase(text, token)
+                value = _fits(token, text)
             holds, negated = holds and value != negated, False
     return held or holds
+
+
+def _fits(wildcard: str, text: str) -> bool:
+    try:
+        return fnmatchcase(text, wildcard.replace("[^", "[!"))
+    except re.error:  # Python 3.9, on a range such as [z-a].
+        return False

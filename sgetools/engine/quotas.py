@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sgetools.engine.field_values import split_assignments
 from sgetools.engine.qconf_format import ConfigObject
@@ -63,6 +63,17 @@ def parse_rules(quota: ConfigObject) -> list[Rule]:
             )
         )
     return rules
+
+
+def rule_of_host(rules: Iterable[Rule], is_host: Callable[[str], bool]) -> Rule | None:
+    """The rule of a set whose limits all the jobs on one host share, if there is such a rule."""
+    for rule in rules:
+        on_hosts = replace(rule, filters={"hosts": rule.filters.get("hosts", ())})
+        if on_hosts.takes(lambda _, item: is_host(item)):
+            # For projects and PEs, `*` leaves out the jobs that have none.
+            wide = {name for name in ("users", "queues") if rule.filters.get(name) == ("*",)}
+            return None if rule.filters.keys() - (wide - {*rule.each}) - {"hosts"} else rule
+    return None
 
 
 def parse_uses(data: bytes) -> list[Use]:

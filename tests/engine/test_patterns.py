@@ -26,3 +26,8 @@ def test_expression_has_the_value_of_its_logic(case):
 )
 def test_precedence(expression, value):
     assert matches(expression, "lx-amd64") == value
+
+
+@pytest.mark.parametrize(("wildcard", "fits"), [("[z-a]", False), ("[^a]", True), ("[^m]", False)])
+def test_character_classes(wildcard, fits):
+    assert matches(wildcard, "m") == fits

@@ -83,4 +83,4 @@ def satisfies(row: Complex, asked: str, offered: str) -> bool:
 def same_host(pattern: str, host: str) -> bool:
     pattern, host = pattern.lower(), host.lower()
     short = host.partition(".")[0]
-    return matches(pattern, host) or pattern == short or pattern.partition(".")[0] == host
+    return matches(pattern, host) or matches(pattern, short) or pattern.partition(".")[0] == host

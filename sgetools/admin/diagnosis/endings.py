@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import signal
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -16,10 +15,16 @@ from sgetools.core.units import format_size
 from sgetools.engine.accounting import AccountingRecord
 from sgetools.engine.hosts import QueueInstance
 from sgetools.engine.messages import failure_cause, last_message
-from sgetools.engine.results import Outcome, TaskResult, judge
+from sgetools.engine.results import (
+    KILLED_BY_LIMIT,
+    REQUEUED,
+    Outcome,
+    TaskResult,
+    judge,
+    signal_name,
+)
 
 _GROUPS_SHOWN = 10
-_REQUEUED = (24, 25)
 _STATUS_HINTS = {
     126: " To a shell, that means that a program could not be executed.",
     127: " To a shell, that means that a command was not found.",
@@ -37,7 +42,7 @@ _NEARLY = 0.9  # CPU time and memory are sampled, so a record can fall a little 
 
 
 def requeue_reasons(survey: Survey, records: Sequence[AccountingRecord]) -> Iterator[Reason]:
-    if again := [record for record in records if record.failed in _REQUEUED]:
+    if again := [record for record in records if record.failed in REQUEUED]:
         last = again[-1]
         cause = failure_cause(survey.cell.common, last.job_id, last.task)
         if last.exit_status == 99:
@@ -89,7 +94,7 @@ class _Ending:
             cause = failure_cause(self._survey.cell.common, record.job_id, record.task)
             text = f"{result.reason} on {record.host}{f' ({cause})' if cause else ''}."
             return "failure", text, "Mend that, and submit it again."
-        name = _signal_name(record.exit_status)
+        name = signal_name(record.exit_status)
         if found := self._limit(name):
             limit, value, used = found
             return (
@@ -98,7 +103,7 @@ class _Ending:
                 f"{used}.",
                 f"Submit it again with a larger -l {limit}, in a queue that allows it.",
             )
-        if record.failed == 37:
+        if record.failed == KILLED_BY_LIMIT:
             return "limit", f"{result.reason} {where}; which of them cannot be told.", ""
         if result.outcome is Outcome.FAILED:
             hint = _STATUS_HINTS.get(record.exit_status, "")
@@ -115,9 +120,9 @@ class _Ending:
         text = f"was killed by {name or 'a signal'} {where}.{self._memory_hint()}"
         return "signal", text, "The job's own output may say more."
 
-    def _limit(self, signal_name: str) -> tuple[str, str, str] | None:
+    def _limit(self, sent: str) -> tuple[str, str, str] | None:
         """The limit that ended it, its value, and words on what was used."""
-        suspects = _LIMITS.get(signal_name, ())
+        suspects = _LIMITS.get(sent, ())
         logged = self._logged_limit() if suspects and self._record.failed else None
         if logged not in (*suspects, "s_rt"):  # It outlived a soft limit. s_rt ends in SIGKILL.
             logged = None
@@ -142,7 +147,7 @@ class _Ending:
             return most <= record.wallclock <= most + _GRACE_SECONDS
         # Only its limit sends SIGXFSZ. Anything may kill a job that is close to its memory limit.
         if name.endswith("_vmem"):
-            is_enforced = record.failed == 37 or name == "s_vmem"
+            is_enforced = record.failed == KILLED_BY_LIMIT or name == "s_vmem"
             return is_enforced and record.maxvmem >= most * record.slots * _NEARLY
         if name.endswith("_cpu"):
             return record.cpu >= most * record.slots - min(0.1, most * (1 - _NEARLY))
@@ -156,7 +161,9 @@ class _Ending:
         local: Mapping[str, str] = config.find("config", record.host) or {}
         spool = local.get("execd_spool_dir") or self._survey.config["execd_spool_dir"]
         folder = Path(spool, record.host.partition(".")[0])
-        for job in (f"{record.job_id}.{record.task or 1}", record.job_id):
+        # Some of its messages name no task, and may then be about another of the array's.
+        is_its_own = not record.is_array_task or record.failed == KILLED_BY_LIMIT
+        for job in [f"{record.job_id}.{record.task or 1}", *[str(record.job_id)] * is_its_own]:
             said = last_message(folder, f"job {job} exceed") or ""
             if found := re.search(r'(hard|soft) wallclock|"([hs]_(?:cpu|vmem))"', said):
                 return found[2] or f"{found[1][0]}_rt"
@@ -177,7 +184,3 @@ class _Ending:
         with attempt("what it had asked for", survey.unchecked):
             limits.update(survey.past_requests(record.job_id))
         return limits
-
-
-def _signal_name(status: int) -> str:
-    return next((each.name for each in signal.Signals if each + 128 == status), "")

@@ -21,7 +21,7 @@ from sgetools.engine.job_details import JobDetails
 from sgetools.engine.job_rows import JobRow
 from sgetools.engine.qstat import job_details, list_jobs
 from sgetools.engine.request import HasId, job_id
-from sgetools.engine.results import is_last_attempt
+from sgetools.engine.results import of_latest_job
 
 
 def why(cell: Cell, job: int | str | HasId, task: int | None = None) -> Explanation:
@@ -76,22 +76,11 @@ def _listed(
 
 
 def _records(survey: Survey, number: int, task: int | None) -> list[AccountingRecord]:
-    """Those of the latest job to have had this id, less a parallel job's remote tasks."""
     path = AccountingFile(survey.cell.common).path
     if not os.access(path, os.R_OK):
         survey.unchecked.append(f"the accounting file ({path} cannot be read on this host)")
         return []
-    records: list[AccountingRecord] = []
-    ended: set[int | None] = set()
-    for record in survey.cell.accounting(number):
-        if record.pe_task:
-            continue
-        # Ids come round again. The time of submission cannot tell, as a requeue renews it.
-        if record.task in ended or (records and record.owner != records[-1].owner):
-            records, ended = [], set()
-        records.append(record)
-        if is_last_attempt(record):
-            ended.add(record.task)
+    records = of_latest_job(survey.cell.accounting(number))
     return [record for record in records if task in (None, record.task)]
 
 

@@ -6,20 +6,22 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
+from sgetools.admin.diagnosis.amounts import amount
 from sgetools.admin.diagnosis.findings import Finding
 from sgetools.admin.diagnosis.host_checks import on_this_host
 from sgetools.admin.diagnosis.phrases import counted, listed
 from sgetools.admin.diagnosis.survey import Survey
 from sgetools.engine.cell import Cell
 from sgetools.engine.field_values import split_list
+from sgetools.engine.quotas import rule_of_host
 
 _GIDS_LOOKED_UP = 1000
 
 
 def check_gid_ranges(survey: Survey) -> Iterator[Finding]:
     hosts_by_range = defaultdict(list)
-    default = survey.cell.config.get("config").get("gid_range", "")
-    for host in survey.objects("host"):
+    default = survey.objects("config")["global"].get("gid_range", "")
+    for host in sorted(survey.hosts.keys() - {"global"}):
         local: Mapping[str, str] = survey.objects("config").get(host, {})
         hosts_by_range[local.get("gid_range") or default].append(host)
     ranges = {text: _gids(text) for text in hosts_by_range}
@@ -60,6 +62,10 @@ def _groups(cell: Cell, spans: Iterable[range]) -> dict[int, str]:
 
 
 def _slots(survey: Survey, host: str) -> int:
-    slots = survey.slots_by_host[host]
-    own = survey.assignments(survey.hosts[host]["complex_values"]).get("slots", "")
-    return min(slots, int(own)) if own.isdigit() else slots
+    """The most jobs that can run on a host at once."""
+    bounds = [survey.values(host)[0].get("slots", "")]
+    for rules in survey.quotas:
+        if rule := rule_of_host(rules, lambda item: survey.is_on(item, host)):
+            bounds.append(survey.evaluate(rule.limits.get("slots", ""), host))
+    known = [most for text in bounds if (most := amount(text)) is not None]
+    return int(min([survey.slots_by_host[host], *known]))

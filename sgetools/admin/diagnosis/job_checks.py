@@ -10,8 +10,7 @@ from sgetools.admin.diagnosis.findings import Finding, warning
 from sgetools.admin.diagnosis.obstacles import find_obstacles
 from sgetools.admin.diagnosis.phrases import counted, listed
 from sgetools.admin.diagnosis.survey import Survey
-from sgetools.engine.job_details import parse_job_details
-from sgetools.engine.qstat import qstat
+from sgetools.engine.qstat import details_of, qstat
 
 _KINDS_OF_JOB_READ = 500
 _FINDINGS_ON_JOBS = 20
@@ -44,9 +43,8 @@ def check_jobs(survey: Survey) -> Iterator[Finding]:
     firsts = sorted(groups)[:_KINDS_OF_JOB_READ]
     if rest := len(groups) - len(firsts):
         survey.unchecked.append(f"the {counted(rest, 'newest kind')} of waiting job (too many)")
-    data = qstat(survey.cell.runner, "-j", ",".join(map(str, firsts))) if firsts else None
     found = 0
-    for job in parse_job_details(data) if data else ():
+    for job in details_of(survey.cell.runner, firsts):
         if job.advance_reservation:
             continue
         if found == _FINDINGS_ON_JOBS:

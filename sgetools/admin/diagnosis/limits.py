@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
 
 from sgetools.admin.diagnosis.amounts import ROUNDING, Complex, amount, is_text, satisfies
 from sgetools.admin.diagnosis.placement import Cause, Limit, Place, Placement
-from sgetools.admin.diagnosis.queue_states import state_kinds
+from sgetools.admin.diagnosis.queue_states import state_limits
 from sgetools.admin.diagnosis.sightings import sighted_placement
 from sgetools.admin.diagnosis.survey import Survey
 from sgetools.engine.feasibility import CEILINGS, FIXED_LOAD_VALUES
@@ -20,6 +19,7 @@ from sgetools.engine.patterns import matches
 from sgetools.engine.quotas import Rule
 
 _ANY = math.inf
+_MOST_SLOTS = 2**31  # A request may be as small as 1e-307.
 
 
 def placements(survey: Survey, job: JobDetails, *, idle: bool = False) -> list[Placement]:
@@ -82,27 +82,20 @@ class _Limits:
             fits = partial(self._fits, instance)
             if rule := next((rule for rule in rules if rule.takes(fits)), None):
                 yield from self._quota(instance, rule)
-        for kind in state_kinds(instance):
-            yield Limit(Cause(kind), name, _ANY)
+        yield from state_limits(instance)
 
     def _on_host(self, name: str) -> list[Limit]:
         if name not in self._by_host:
             host: Mapping[str, str] = self._survey.hosts.get(name, {})
             self._by_host[name] = [
                 *self._access(name, lambda field: host.get(field, "")),
-                *self._resources(name, *self._values(name)),
+                *self._resources(name, *self._survey.values(name)),
                 *(self._of_pe(self._pe) if self._pe and name == "global" else ()),
             ]
         return self._by_host[name]
 
-    def _values(self, host: str) -> tuple[Mapping[str, str], Mapping[str, str]]:
-        """A host's configured values, and those that it reports."""
-        fields: Mapping[str, str] = self._survey.hosts.get(host, {})
-        read = self._survey.assignments
-        return read(fields.get("complex_values", "")), read(fields.get("load_values", ""))
-
     def _lacks(self, instance: QueueInstance, resource: str) -> bool:
-        sources = (*self._values("global"), *self._values(instance.host))
+        sources = (*self._survey.values("global"), *self._survey.values(instance.host))
         if any(resource in values for values in sources):
             return False
         # A silent host may report it once it is back, unless it is known as a configured value.
@@ -111,7 +104,7 @@ class _Limits:
     @cached_property
     def _configured(self) -> set[str]:
         hosts = self._survey.hosts
-        values = [self._values(host) for host in hosts]
+        values = [self._survey.values(host) for host in hosts]
         reported = {name for _, loads in values for name in loads}
         return {name for fixed, _ in values for name in fixed} - reported - CEILINGS.keys()
 
@@ -189,7 +182,7 @@ class _Limits:
             there = amount(text or "")
             if there is None or not each or math.isinf(there):
                 return _ANY
-            count = max(0, math.floor(there * margin / each + 1e-9))
+            count = math.floor(min(max(0, there * margin / each + 1e-9), _MOST_SLOTS))
             return count if row["consumable"] == "YES" or not count else _ANY
 
         ever, now = slots(total), slots(left, ROUNDING if left[-1:].isalpha() else 1)
@@ -222,7 +215,7 @@ class _Limits:
             if not row or name not in self._asked:
                 continue
             cause, scope = Cause("quota", rule.name), " ".join([name, *members])
-            total = self._evaluate(formula, instance.host)
+            total = self._survey.evaluate(formula, instance.host)
             if row["consumable"] == "NO":
                 if total and not satisfies(row, self._asked[name], total):
                     yield Limit(cause, scope, total=f"{name}={total}")
@@ -232,12 +225,3 @@ class _Limits:
                 left = str(most * (ROUNDING if used[-1].isalpha() else 1) - (amount(used) or 0))
                 limit = self._consumed(cause, scope, row, total, left)
                 yield limit._replace(total=f"{name}={total}", left=f"{name}={used}")
-
-    def _evaluate(self, formula: str, host: str) -> str:
-        """A limit such as `$num_proc*2`; empty if it is any more involved."""
-        if "$" not in formula:
-            return formula
-        fixed, loads = self._values(host)
-        found = re.fullmatch(r"\$(\w+)(?:\*([\d.]+))?", formula)
-        value = amount({**loads, **fixed}.get(found[1], "")) if found else None
-        return "" if not found or value is None else f"{value * float(found[2] or 1):.15g}"

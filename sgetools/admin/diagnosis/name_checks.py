@@ -45,7 +45,7 @@ def check_names(survey: Survey) -> Iterator[Finding]:
         text = f"This host cannot resolve {listed(unknown)}."
         yield Finding("names", text, "Add each to DNS or to /etc/hosts, on every host of the cell.")
     looped = [host for host, each in addresses.items() if ipaddress.ip_address(each).is_loopback]
-    if looped and len(hosts) > 1:
+    if looped and len(looped) < len(addresses):  # A cell of one machine needs no other.
         yield Finding(
             "names",
             f"{listed(looped)} resolves to a loopback address here, which no other host can reach.",

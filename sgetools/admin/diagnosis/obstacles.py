@@ -13,6 +13,7 @@ from sgetools.admin.diagnosis.placement import (
     is_global_count,
     now,
 )
+from sgetools.admin.diagnosis.queue_states import NO_QUEUE
 from sgetools.admin.diagnosis.reasons import Reason
 from sgetools.admin.diagnosis.survey import Survey
 from sgetools.admin.diagnosis.wording import Wording
@@ -31,8 +32,8 @@ class Obstacles:
 def find_obstacles(survey: Survey, job: JobDetails, *, lasting_only: bool = False) -> Obstacles:
     options = placements(survey, job, idle=lasting_only)
     if not options or not survey.instances:
-        text = f"No PE matches {job.pe}." if survey.instances else "The cell has no queue."
-        return Obstacles([Reason("pe" if survey.instances else "no-queue", text)], True, True)
+        no_pe = Reason("pe", f"No PE matches {job.pe}.", "Ask for another: qconf -spl lists them.")
+        return Obstacles([no_pe if survey.instances else NO_QUEUE], True, True)
     possible = [option for option in options if option.fits(ever)]
     if possible and (lasting_only or any(option.fits(now) for option in possible)):
         return Obstacles()

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import re
 import shlex
 from collections.abc import Callable, Sequence
 
 from sgetools.admin.diagnosis.phrases import listed
+from sgetools.admin.diagnosis.placement import Cause, Limit
 from sgetools.admin.diagnosis.reasons import Reason, attempt
 from sgetools.admin.diagnosis.survey import Survey
 from sgetools.engine.closing import closed_hosts
@@ -27,12 +29,23 @@ _KINDS = {
     "c": "ambiguous",
     "o": "orphaned",
 }
+NO_QUEUE = Reason(
+    "no-queue",
+    "No host has a queue, so no job can run.",
+    "An admin should add one with qconf -aq, or put a host on a queue's hostlist.",
+)
 
 
 def state_kinds(instance: QueueInstance) -> list[str]:
     # A host that reports no load is always in alarm.
     letters = re.sub("[aA]", "", instance.state) if instance.is_unreachable else instance.state
     return list(dict.fromkeys(_KINDS[letter] for letter in letters if letter in _KINDS))
+
+
+def state_limits(instance: QueueInstance) -> list[Limit]:
+    """Every state will pass, but an orphan's only with the queue instance itself."""
+    kinds = state_kinds(instance)
+    return [Limit(Cause(k), instance.name, 0 if k == "orphaned" else math.inf) for k in kinds]
 
 
 def state_reasons(survey: Survey, kind: str, instances: Instances) -> list[Reason]:

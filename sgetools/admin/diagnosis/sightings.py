@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from sgetools.admin.diagnosis.amounts import ROUNDING, amount
 from sgetools.admin.diagnosis.placement import Cause, Limit, Place, Placement
-from sgetools.admin.diagnosis.queue_states import state_kinds
+from sgetools.admin.diagnosis.queue_states import state_limits
 from sgetools.admin.diagnosis.survey import Survey
 from sgetools.engine.feasibility import CEILINGS, FIXED_LOAD_VALUES
 from sgetools.engine.hosts import Offer, QueueInstance
@@ -39,8 +39,7 @@ def _limits(survey: Survey, job: JobDetails, instance: QueueInstance) -> Iterato
             yield from _resource(survey, instance, resource, asked, offer)
         elif not instance.is_unreachable:
             yield Limit(Cause("resource", resource), name, binds_master=True)
-    for kind in state_kinds(instance):
-        yield Limit(Cause(kind), name, math.inf)
+    yield from state_limits(instance)
 
 
 def _resource(

@@ -30,11 +30,11 @@ def started_reasons(survey: Survey, job: JobDetails, rows: Sequence[JobRow]) -> 
         yield from state_reasons(survey, "unreachable", lost)
     if dying := [row for row in rows if row.is_being_deleted]:
         text = f"{subject(dying)} was deleted, and its host has not yet reported its end."
-        force = ("If the host is gone for good, a manager can run:", f"qdel -f {job.id}")
+        force = ("If the host is gone for good, a manager can run:", f"qdel -f {_ids(job, dying)}")
         yield Reason("deleting", text, *(force if lost else ()))
     if by_hand := [row for row in rows if "s" in row.state]:
         text = f"{subject(by_hand)} was suspended with qmod."
-        yield Reason("suspended", text, "To let it go on:", f"qmod -usj {job.id}")
+        yield Reason("suspended", text, "To let it go on:", f"qmod -usj {_ids(job, by_hand)}")
     if by_queue := [row for row in rows if "S" in row.state or "T" in row.state]:
         text = (
             f"{subject(by_queue)} was suspended by its queue, {listed(r.queue for r in by_queue)}."
@@ -48,3 +48,9 @@ def started_reasons(survey: Survey, job: JobDetails, rows: Sequence[JobRow]) -> 
         since = min((row.started for row in running if row.started), default=None)
         text = f"{subject(running)} started in {listed(row.queue for row in running)}"
         yield Reason("running", text + (f" at {local_time(since)}." if since else "."))
+
+
+def _ids(job: JobDetails, rows: Sequence[JobRow]) -> str:
+    """For a command that must leave the array's other tasks alone."""
+    tasks = (f"{job.id}.{task}" for row in rows for tasks in row.tasks for task in tasks)
+    return " ".join(tasks) or str(job.id)

@@ -65,7 +65,9 @@ class Survey:
 
     def objects(self, kind: str) -> dict[str, ConfigObject]:
         if kind not in self._objects:
-            self._objects[kind] = {found.name: found for found in self.cell.config.all(kind)}
+            # Not `all`, which leaves out a host whose name does not resolve: a job may fit there.
+            found = self.cell.config.all_and_global(kind)
+            self._objects[kind] = {each.name: each for each in found}
         return self._objects[kind]
 
     @cached_property
@@ -77,10 +79,10 @@ class Survey:
     def scheduler(self) -> Mapping[str, str]:
         return self.objects("scheduler")["global"] if self.has_config else {}
 
-    @cached_property
+    @property
     def hosts(self) -> dict[str, ConfigObject]:
         """With `global`."""
-        return {"global": self.cell.config.get("host"), **self.objects("host")}
+        return self.objects("host")
 
     @cached_property
     def instances(self) -> list[QueueInstance]:
@@ -249,6 +251,21 @@ class Survey:
         if text not in self._assignments:
             self._assignments[text] = split_assignments(text)
         return self._assignments[text]
+
+    def values(self, host: str) -> tuple[Mapping[str, str], Mapping[str, str]]:
+        """A host's configured values, and those that it reports."""
+        fields: Mapping[str, str] = self.hosts.get(host, {})
+        read = self.assignments
+        return read(fields.get("complex_values", "")), read(fields.get("load_values", ""))
+
+    def evaluate(self, formula: str, host: str) -> str:
+        """A quota's limit such as `$num_proc*2`; empty if it is any more involved."""
+        if "$" not in formula:
+            return formula
+        fixed, loads = self.values(host)
+        found = re.fullmatch(r"\$(\w+)(?:\*(\d+\.?\d*))?", formula)
+        value = amount({**loads, **fixed}.get(found[1], "")) if found else None
+        return "" if not found or value is None else f"{value * float(found[2] or 1):.15g}"
 
     def is_on(self, pattern: str, host: str) -> bool:
         """Whether a pattern for hosts, or for `@groups`, covers this host."""

@@ -11,9 +11,9 @@ from sgetools.admin.diagnosis.obstacles import Obstacles, find_obstacles
 from sgetools.admin.diagnosis.phrases import counted, listed
 from sgetools.admin.diagnosis.reasons import Reason, attempt
 from sgetools.admin.diagnosis.survey import Survey
-from sgetools.engine.job_details import JobDetails, parse_job_details
+from sgetools.engine.job_details import JobDetails
 from sgetools.engine.job_rows import JobRow
-from sgetools.engine.qstat import qstat
+from sgetools.engine.qstat import details_of
 
 _JOBS_AHEAD_READ = 100
 
@@ -44,9 +44,17 @@ def _held_against_dry_run(survey: Survey, job: JobDetails, found: Obstacles) -> 
     if found.lasting:
         # If it finds room, the cell has just changed or this release has other rules.
         return Obstacles() if objections(survey, job) == [] else found
-    if not survey.has_config and (lines := lasting_objections(survey, job)):
+    if _may_be_wrong(survey, job) and (lines := lasting_objections(survey, job)):
         return Obstacles([interpret(survey, job, lines)], lasting=True, never=True)
     return found
+
+
+def _may_be_wrong(survey: Survey, job: JobDetails) -> bool:
+    """We let a PE's master, which a JOB consumable binds, be anywhere. A scheduler may not."""
+    if not survey.has_config:
+        return True
+    rows = (row for name, row in survey.objects("complex").items() if name in job.requests)
+    return bool(job.pe) and any(row["consumable"] == "JOB" for row in rows)
 
 
 def _with_room(survey: Survey, job: JobDetails) -> Iterator[Reason]:
@@ -112,6 +120,5 @@ def _priority(ahead: Sequence[JobRow]) -> Reason:
 def _reserving(survey: Survey, ahead: Sequence[JobRow]) -> list[int]:
     if not ahead or survey.scheduler.get("max_reservation") == "0":
         return []
-    numbers = ",".join(str(row.id) for row in ahead[:_JOBS_AHEAD_READ])
-    others = parse_job_details(qstat(survey.cell.runner, "-j", numbers))
+    others = details_of(survey.cell.runner, [row.id for row in ahead[:_JOBS_AHEAD_READ]])
     return [other.id for other in others if other.reserves]

@@ -300,8 +300,9 @@ class Wording:
         return dataclasses.replace(self._job, requests=requests)
 
     def _requesting(self, requests: Mapping[str, str]) -> str:
-        # qalter replaces the whole list.
-        return self._qalter("-l", ",".join(f"{name}={text}" for name, text in requests.items()))
+        # qalter replaces the whole list, which must not garble a value that cannot be shown.
+        text = ",".join(f"{name}={value}" for name, value in requests.items())
+        return self._qalter("-l", text) if text.isprintable() and "\ufffd" not in text else ""
 
     def _qalter(self, *options: str) -> str:
         return shlex.join(["qalter", *options, str(self._job.id)])

@@ -12,6 +12,28 @@ from sgetools.sandbox.layout import user_name
 from sgetools.sandbox.sandbox import DEFAULT_LICENSES
 
 BLOCK = "until [ -e go ]; do sleep 0.1; done"
+SAVE = """
+for host in global node1 node2; do
+    qconf -sconf $host >$host
+    qconf -se $host | grep -Ev '^(load_values|processors)' >$host.host
+done
+qconf -sq all.q >queue; qconf -ssconf >scheduler; qconf -sc >complexes
+"""
+RESTORE = """
+each() { qconf $1 2>/dev/null | sed "/^all.q$/d; s/^/$2 /"; }
+qdel -u '*' || true
+qmod -e '*' -usq '*' -cq '*' || true
+while [ -n "$(qstat -u '*')" ]; do sleep 0.1; done
+qconf $(each -srqsl -drqs) -Mq queue $(each -sql -dq) $(each -spl -dp) -Msconf scheduler \
+    -Me global.host -Me node1.host -Me node2.host -Mc complexes
+for host in global node1 node2; do
+    qconf -sconf $host | cmp -s - $host || qconf -Mconf $host
+done
+qconf -ah node2 || true
+qconf -sq all.q | cmp - queue
+qconf -sc | cmp - complexes
+rm -rf "$SGE_ROOT/default/common/sgetools"
+"""
 
 
 @pytest.fixture(scope="session")
@@ -22,23 +44,25 @@ def sge_sandbox():
         yield sandbox
 
 
+@pytest.fixture(scope="session")
+def restore(sge_sandbox):
+    """Puts the cell back as it began. One script does so in a few calls of qconf."""
+    folder = sge_sandbox.work / "pristine"
+    folder.mkdir()
+
+    def run(script):
+        argv = ["sh", "-ec", script]
+        done = sge_sandbox.run(argv, cwd=folder, env={"SGE_SINGLE_LINE": "1"}, timeout=120)
+        assert done.returncode == 0, done.stderr
+
+    run(SAVE)
+    return lambda: run(RESTORE)
+
+
 @pytest.fixture
-def cell(sge_cell, work, cell, sge_sandbox):
-    config = cell.config
-    kinds = ("scheduler", "config", "host")
-    before = {kind: config.all(kind) for kind in kinds}
-    before["config"].append(config.get("config"))
-    yield cell
-    cell.runner.run("qdel", "-u", "*", check=False)
-    wait_until(lambda: not cell.jobs())
-    for flag in ("-e", "-usq", "-cq"):
-        cell.runner.run("qmod", flag, "*", check=False)
-    config.plan("quota", dict.fromkeys(config.names("quota"))).apply()
-    for kind, objects in before.items():
-        for found in objects:
-            fields = {k: v for k, v in found.items() if k not in ("load_values", "processors")}
-            config.change(kind, found.name, **fields)
-    config.add("admin_host", "node2")
+def cell(sge_sandbox, work, restore):
+    yield sge_sandbox.cell
+    restore()
     sge_sandbox.licenses.serve(DEFAULT_LICENSES)
 
 

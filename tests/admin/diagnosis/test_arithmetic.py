@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sgetools.admin.diagnosis.amounts import amount, spelled
+from sgetools.admin.diagnosis.amounts import amount, same_host, spelled
 from sgetools.admin.diagnosis.placement import Cause, Limit, Place, Placement, ever, now
 from sgetools.engine.hosts import QueueInstance
 
@@ -43,3 +43,8 @@ def test_slots_by_allocation_rule(hosts, on_host, in_pe, wanted):
         if rule != "2" and most < wanted:
             blamed = placement.blame(now, ever)
             assert placement.fits(lambda x, blamed=blamed: x.ever if x.cause in blamed else x.now)
+
+
+def test_host_pattern_may_leave_the_domain_out():
+    assert same_host("node1|node2", "Node2.example.org")
+    assert not same_host("node1|node2", "node3.example.org")

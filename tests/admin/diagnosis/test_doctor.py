@@ -6,6 +6,7 @@ import subprocess
 import pytest
 from support import SGETOOLS, sandbox_process, wait_until
 
+from sgetools.admin.diagnosis import name_checks
 from sgetools.admin.diagnosis.checkup import doctor
 from sgetools.licenses import LicenseDaemon, prepare_bootstrap
 from sgetools.sandbox import Sandbox
@@ -119,6 +120,11 @@ def test_gid_range(site):
     site.config.change("config", "node1", gid_range="2900000-2900000")
     (finding,) = examine(site, "gid-range!")
     assert "node1 has 1 id, but 2 jobs" in finding.text
+    site.ensure("quota", "cap", enabled=True, limit="users {*} hosts {*} to slots=1")
+    examine(site, "gid-range!")
+    site.ensure("quota", "cap", limit=["hosts node2 to slots=9", "users * hosts {*} to slots=1"])
+    examine(site)
+    site.config.delete("quota", "cap")
     site.config.plan_complex_values({"slots": 1}, "node1").apply()
     examine(site)
 
@@ -131,6 +137,8 @@ def test_gid_range_with_a_real_group(fresh):
     down, overlap = examine(fresh, "unreachable!", "gid-range!")
     assert "nothing from node1" in down.text
     assert f"{group.gr_name} (65534)" in overlap.text
+    fresh.sh("sgetools drain node1")
+    assert "all disabled" in examine(fresh, "gid-range!", "unreachable")[1].text
 
 
 def test_licence_counts(site, sge_sandbox):
@@ -177,12 +185,21 @@ def test_jobs_that_can_never_run(site):
 def test_names(site, sge_sandbox, old, new, words):
     hosts = sge_sandbox.root / "etc/hosts"
     before = hosts.read_text()
+    site.consumable("gpu", {"node2": 1})
+    site.qsub("-h -l gpu=1")
     hosts.write_text(before.replace(old, new))
     try:
         found = doctor(site.cell)
     finally:
         hosts.write_text(before)
-    assert [(f.kind, words in f.text) for f in found.problems] == [("names", True)], str(found)
+    assert [(f.kind, words in f.text) for f in found.findings] == [("names", True)], str(found)
+
+
+def test_cell_of_one_machine_may_use_loopback(site, monkeypatch):
+    names = {"127.0.0.1": "head", "127.0.1.1": "node1", "127.0.1.2": "node2"}
+    monkeypatch.setattr(name_checks, "_addresses", lambda *_: {n: a for a, n in names.items()})
+    monkeypatch.setattr(name_checks, "_names", lambda *_: names)
+    examine(site)
 
 
 def test_host_aliases():

@@ -5,6 +5,7 @@ import json
 import pytest
 from support import wait_until
 
+from sgetools.admin.diagnosis import endings
 from sgetools.admin.diagnosis.explanation import why
 from sgetools.core.errors import InputError, NotFoundError
 
@@ -32,12 +33,7 @@ def test_error(site, work, options, words, mend):
     site.cure(found)
 
 
-@pytest.mark.parametrize("is_spool_shared", [True, False])
-def test_limits(site, monkeypatch, is_spool_shared):
-    if not is_spool_shared:
-        monkeypatch.setattr(
-            "sgetools.admin.diagnosis.endings.last_message", lambda *arguments: None
-        )
+def test_limits(site, monkeypatch):
     scripts = {
         "h_rt=1": "sleep 100",
         "s_rt=1": "sleep 100",
@@ -48,12 +44,13 @@ def test_limits(site, monkeypatch, is_spool_shared):
     }
     roomy = "h_rt=999,h_cpu=999,h_vmem=9G"
     jobs = {limit: site.qsub(f"-l {roomy} -l {limit}", text) for limit, text in scripts.items()}
-    for limit, job in jobs.items():
-        found = site.explain(site.ended(job), "limit")
-        assert (
-            f"limit, {limit.replace('=1', '=0:00:01') if limit[-1] == '1' else limit},"
-            in found.reasons[0].text
-        )
+    for is_spool_shared in (True, False):
+        if not is_spool_shared:
+            monkeypatch.setattr(endings, "last_message", lambda *arguments: None)
+        for limit, job in jobs.items():
+            found = site.explain(site.ended(job), "limit")
+            shown = limit.replace("=1", "=0:00:01") if limit[-1] == "1" else limit
+            assert f"limit, {shown}," in found.reasons[0].text
 
 
 def test_limit_of_the_queue(site):
@@ -62,20 +59,19 @@ def test_limit_of_the_queue(site):
     assert (found.state, "h_rt=0:00:01" in found.reasons[0].text) == ("killed", True)
 
 
-@pytest.mark.parametrize(
-    ("script", "state", "kind", "words"),
-    [
-        ("true", "succeeded", "succeeded", "status 0"),
-        ("exit 3", "failed", "exit-status", "status 3"),
-        ("no-such-program", "failed", "exit-status", "not found"),
-        ("kill -SEGV $$", "killed", "signal", "SIGSEGV"),
-        ("kill -USR1 $$", "killed", "signal", "SIGUSR1"),
-    ],
-)
-def test_own_ending(site, script, state, kind, words):
-    found = site.explain(site.ended(site.qsub("-l s_rt=999", script)), kind)
-    assert found.state == state
-    assert words in found.reasons[0].text
+def test_own_endings(site):
+    cases = {
+        "true": ("succeeded", "succeeded", "status 0"),
+        "exit 3": ("failed", "exit-status", "status 3"),
+        "no-such-program": ("failed", "exit-status", "not found"),
+        "kill -SEGV $$": ("killed", "signal", "SIGSEGV"),
+        "kill -USR1 $$": ("killed", "signal", "SIGUSR1"),
+    }
+    jobs = {script: site.qsub("-l s_rt=999", script) for script in cases}
+    for script, (state, kind, words) in cases.items():
+        found = site.explain(site.ended(jobs[script]), kind)
+        assert found.state == state
+        assert words in found.reasons[0].text
 
 
 def test_deleted_while_running_is_blamed_on_no_limit(site):
@@ -163,3 +159,26 @@ def test_users_text_stays_text(site, work):
     job = site.qsub("-wd '/no\x1b[2Jfolder'")
     wait_until(lambda: site.rows(job)[0].is_error)
     assert "\x1b" not in str(why(site.cell, job))
+
+
+def test_names_and_paths_are_shown_as_typed(site):
+    job = site.qsub("-N 'a<b' -wd '/no<folder'")
+    wait_until(lambda: site.rows(job)[0].is_error)
+    found = site.explain(job, "error")
+    assert (found.name, "/no<folder:" in found.reasons[0].text) == ("a<b", True)
+
+
+def test_no_remedy_garbles_another_request(site):
+    site.config.add("complex", "tag", type="STRING", relop="==", default="NONE")
+    site.queue(complex_values="tag=x")
+    found = why(site.cell, site.qsub("-h -l 'tag=a\x1bb|x,arch=none'"))
+    assert [r.command for r in found.reasons if "arch=none" in r.text] == [""]
+
+
+def test_a_task_is_not_blamed_for_the_limit_of_another(site):
+    script = f'[ "$SGE_TASK_ID" = 1 ] || exec sleep 100; {SWELL}'
+    job = site.qsub("-t 1-2 -l h_vmem=40M", script)
+    wait_until(lambda: site.cell.accounting(job) and [r.state for r in site.rows(job)] == ["r"])
+    site.sh(f"qdel {job}")
+    wait_until(lambda: len(site.cell.accounting(job)) == 2)
+    site.explain(site.ended(job), "limit", "killed")

@@ -2,6 +2,7 @@
 
 from support import wait_until
 
+from sgetools.admin.diagnosis.checkup import doctor
 from sgetools.admin.diagnosis.explanation import why
 
 
@@ -95,14 +96,18 @@ def test_scheduler_has_not_come_round(fresh):
     assert "every 1:0:0" in found.reasons[0].text
 
 
-def test_scheduler_is_stopped(fresh):
-    fresh.sh("qconf -kt scheduler")
-    wait_until(lambda: "no scheduling host" in fresh.sh("qconf -sss 2>&1").stdout)
-    fresh.cure(fresh.explain(fresh.qsub(), "no-scheduler"))
+def test_scheduler_is_stopped(site):
+    site.sh("qconf -kt scheduler")
+    try:
+        wait_until(lambda: "no scheduling host" in site.sh("qconf -sss 2>&1").stdout)
+        site.cure(site.explain(site.qsub(), "no-scheduler"))
+    finally:
+        site.sh("qconf -at scheduler")
 
 
 def test_unreachable_host(fresh):
     running = fresh.block("-q *@node1")
+    array = fresh.block("-t 1-2 -q *@node1", 2)
     fresh.sh("qconf -ke node1")
     wait_until(lambda: "u" in states(fresh))
     found = fresh.explain(fresh.qsub("-l h=node1,mem_free=1M"), "unreachable")
@@ -112,3 +117,22 @@ def test_unreachable_host(fresh):
     dying = fresh.explain(running, "unreachable", "deleting")
     fresh.sh(dying.reasons[1].command)
     assert not fresh.rows(running)
+    fresh.sh(f"qdel {array}.2")
+    fresh.sh(fresh.explain(array, "unreachable", "deleting", "running").reasons[1].command)
+    assert [row.tasks[0].first for row in fresh.rows(array)] == [1]
+
+
+def test_orphaned_queue_and_then_none(site):
+    running, job = site.block("-q *@node1"), site.qsub("-h -q all.q@node1")
+    site.queue(hostlist="node2")
+    site.sh(f"qrls {job}")
+    found = site.explain(job, "orphaned", "queue-request", never=True)
+    assert "last jobs: all.q@node1" in found.reasons[0].text
+    site.cure(found, 1)
+    site.release()
+    site.runs(running)
+    job = site.qsub("-h")
+    site.queue(hostlist=None)
+    wait_until(lambda: not site.cell.queue_instances())
+    site.explain(job, "hold", "no-queue", never=True)
+    assert [finding.kind for finding in doctor(site.cell).problems] == ["no-queue"]

@@ -2,6 +2,8 @@
 
 import pytest
 
+from sgetools.admin.diagnosis.explanation import why
+
 
 @pytest.mark.parametrize(
     ("request_", "words"),
@@ -154,3 +156,20 @@ def test_held_job_is_told_what_else_is_wrong(site):
     found = site.explain(site.qsub("-h -l arch=none"), "hold", "resource", never=True)
     site.sh(found.reasons[0].command)
     site.cure(found, 1)
+
+
+def test_consumable_of_a_parallel_job_binds_its_master(site):
+    site.pe("mpi", "$fill_up")
+    site.consumable("gpu", {"node1": 1}, consumable="JOB")
+    beyond = [site.qsub(f"-pe mpi 4 -l {more}") for more in ("gpu=2", "gpu=1 -masterq *@node2")]
+    site.runs(site.qsub("-pe mpi 4 -l gpu=1"))
+    site.block("-l gpu=1")
+    behind = site.qsub("-pe mpi 2 -l gpu=1")
+    for cell in (lambda: site.cell, site.on_submit_host):
+        seen = cell()
+        assert [why(seen, job).never for job in (*beyond, behind)] == [True, True, False]
+
+
+def test_least_request_that_can_be_written(site):
+    site.consumable("share", {"node1": 1000}, type="DOUBLE")
+    site.explain(site.qsub("-h -l share=1e-307"), "hold")
