@@ -13,7 +13,7 @@ from sgetools.engine.accounting import AccountingRecord
 NO_STATUS = -1
 """The exit status of a task that has none. Unlike None, no caller can take it for success."""
 
-KILLED_BY_LIMIT, _KILLED = 37, 100
+_KILLED_BY_LIMIT, _KILLED = 37, 100
 REQUEUED = (24, 25)
 """Values of a record's `failed`."""
 
@@ -99,7 +99,12 @@ class JobResult:
 
 def is_last_attempt(record: AccountingRecord) -> bool:
     """After any other failure the task may have been tried again."""
-    return record.failed in (0, KILLED_BY_LIMIT, _KILLED)
+    return record.failed in (0, _KILLED_BY_LIMIT, _KILLED)
+
+
+def is_at_limit(record: AccountingRecord) -> bool:
+    """Whether Grid Engine says that it enforced a hard limit."""
+    return record.failed == _KILLED_BY_LIMIT
 
 
 def first_submission(records: Sequence[AccountingRecord], submitted: datetime) -> datetime:
@@ -143,7 +148,7 @@ def judge(record: AccountingRecord, *, deleted: bool = False) -> TaskResult:
     if failed in REQUEUED:
         reason = "was requeued, and left the queue before it ran again"
         return TaskResult(record.task, Outcome.DELETED, NO_STATUS, reason, record)
-    if failed == KILLED_BY_LIMIT:
+    if failed == _KILLED_BY_LIMIT:
         outcome, reason = Outcome.KILLED, "was killed at its time, CPU or memory limit"
     elif deleted and failed == _KILLED:
         outcome, reason = Outcome.DELETED, "was deleted while it ran"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from sgetools.admin.diagnosis.amounts import amount
 from sgetools.admin.diagnosis.phrases import listed
 from sgetools.admin.diagnosis.reasons import Reason, attempt
 from sgetools.admin.diagnosis.survey import Survey
@@ -64,13 +65,31 @@ def objections(survey: Survey, job: JobDetails, *, idle: bool = False) -> list[s
 
 def lasting_objections(survey: Survey, job: JobDetails) -> list[str]:
     """Those that prove that the job can never start."""
-    # For a PE it does not always name the resource that is short.
-    for offers in survey.offers.values() if job.pe else ():
-        for name in job.requests.keys() & offers.keys() - FIXED_LOAD_VALUES:
-            if offers[name].source in ("gc", "gl", "hl"):
-                return []
     lines = objections(survey, job, idle=True) or []
-    return [] if any(map(_PASSING.search, lines)) else lines
+    if not lines or any(map(_PASSING.search, lines)):
+        return []
+    # For a PE it does not always name the resource that is short.
+    sources = {
+        (name, offers[name].source)
+        for offers in (survey.offers.values() if job.pe else ())
+        for name in job.requests.keys() & offers.keys() - FIXED_LOAD_VALUES
+    }
+    offered = max(map(int, re.findall(r"only offers (\d+) slots", "\n".join(lines))), default=0)
+    for name, source in sources:
+        if source in ("gl", "hl") or (source == "gc" and not _suffices(survey, job, name, offered)):
+            return []
+    return lines
+
+
+def _suffices(survey: Survey, job: JobDetails, name: str, offered: int) -> bool:
+    """Whether a global count, which may yet be raised, is surely not what a PE's job lacks."""
+
+    def is_there(slots: int) -> bool:
+        each = amount(job.requests[name]) or 0
+        return bool(survey.select("-l", f"{name}={each * slots:.15g}"))
+
+    # If more slots were offered than it would allow, it is counted once a job.
+    return is_there(job.slots[0]) or (offered > 1 and is_there(1) and not is_there(offered))
 
 
 def interpret(survey: Survey, job: JobDetails, lines: Sequence[str]) -> Reason:

@@ -16,10 +16,10 @@ from sgetools.engine.accounting import AccountingRecord
 from sgetools.engine.hosts import QueueInstance
 from sgetools.engine.messages import failure_cause, last_message
 from sgetools.engine.results import (
-    KILLED_BY_LIMIT,
     REQUEUED,
     Outcome,
     TaskResult,
+    is_at_limit,
     judge,
     signal_name,
 )
@@ -103,7 +103,7 @@ class _Ending:
                 f"{used}.",
                 f"Submit it again with a larger -l {limit}, in a queue that allows it.",
             )
-        if record.failed == KILLED_BY_LIMIT:
+        if is_at_limit(record):
             return "limit", f"{result.reason} {where}; which of them cannot be told.", ""
         if result.outcome is Outcome.FAILED:
             hint = _STATUS_HINTS.get(record.exit_status, "")
@@ -147,7 +147,7 @@ class _Ending:
             return most <= record.wallclock <= most + _GRACE_SECONDS
         # Only its limit sends SIGXFSZ. Anything may kill a job that is close to its memory limit.
         if name.endswith("_vmem"):
-            is_enforced = record.failed == KILLED_BY_LIMIT or name == "s_vmem"
+            is_enforced = is_at_limit(record) or name == "s_vmem"
             return is_enforced and record.maxvmem >= most * record.slots * _NEARLY
         if name.endswith("_cpu"):
             return record.cpu >= most * record.slots - min(0.1, most * (1 - _NEARLY))
@@ -162,7 +162,7 @@ class _Ending:
         spool = local.get("execd_spool_dir") or self._survey.config["execd_spool_dir"]
         folder = Path(spool, record.host.partition(".")[0])
         # Some of its messages name no task, and may then be about another of the array's.
-        is_its_own = not record.is_array_task or record.failed == KILLED_BY_LIMIT
+        is_its_own = not record.is_array_task or is_at_limit(record)
         for job in [f"{record.job_id}.{record.task or 1}", *[str(record.job_id)] * is_its_own]:
             said = last_message(folder, f"job {job} exceed") or ""
             if found := re.search(r'(hard|soft) wallclock|"([hs]_(?:cpu|vmem))"', said):

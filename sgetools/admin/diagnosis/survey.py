@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from sgetools.admin.diagnosis.amounts import Complex, amount, guess_type, same_host
 from sgetools.admin.diagnosis.reasons import attempt
+from sgetools.core.errors import CommandError
 from sgetools.engine.cell import Cell
 from sgetools.engine.field_values import PerHost, split_assignments, split_list
 from sgetools.engine.hosts import (
@@ -86,13 +87,21 @@ class Survey:
 
     @cached_property
     def instances(self) -> list[QueueInstance]:
-        options = ("-f", "-explain", "aAcE", "-q", "*", "-s", "r")
-        return parse_queue_instances(qstat(self.cell.runner, *options))
+        return parse_queue_instances(self._list_queues("-f", "-explain", "aAcE"))
 
     @cached_property
     def offers(self) -> dict[str, dict[str, Offer]]:
         """Every resource, by queue instance."""
-        return parse_queue_offers(qstat(self.cell.runner, "-F", "-q", "*", "-s", "r"))
+        return parse_queue_offers(self._list_queues("-F"))
+
+    def _list_queues(self, *options: str) -> bytes:
+        """All of them, whatever an sge_qstat file selects."""
+        try:
+            return qstat(self.cell.runner, *options, "-q", "*", "-s", "r")
+        except CommandError:  # So it answers, without a word, if there is none.
+            if any(host.queues for host in self.cell.hosts()):
+                raise
+            return b"<job_info/>"
 
     def select(self, option: str, value: str) -> set[str]:
         """The queue instances that qselect lets through. It ignores what is in use."""
@@ -160,7 +169,7 @@ class Survey:
         if key not in self._remainders:
             wanted = ",".join(sorted(key))
             hosts = parse_host_offers(runner.run("qhost", "-F", wanted, "-xml").stdout)
-            queues = parse_queue_offers(qstat(runner, "-F", wanted, "-q", "*", "-s", "r"))
+            queues = parse_queue_offers(self._list_queues("-F", wanted))
             levels = {**dict.fromkeys(hosts, "h"), **dict.fromkeys(queues, "q"), "global": "g"}
             # A value that a tighter one hides is not printed, and cannot matter.
             self._remainders[key] = {

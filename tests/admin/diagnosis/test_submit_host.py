@@ -83,6 +83,17 @@ def test_what_will_pass_is_not_called_lasting(site):
     assert not why(cell, site.qsub("-pe mpi 2 -l seats=1")).never
 
 
+def test_global_count_that_suffices_does_not_hide_what_lasts(site):
+    site.pe("mpi", "1")
+    site.consumable("seat", {"global": 1}, consumable="JOB")
+    site.consumable("token", {"global": 4})
+    cell = site.on_submit_host()
+    for request in ("seat=1", "token=1"):
+        explain(cell, site.qsub(f"-pe mpi 3 -l {request}"), "allocation", never=True)
+    for request in ("seat=2", "token=3"):
+        assert not why(cell, site.qsub(f"-pe mpi 2 -l {request}")).never
+
+
 def test_ended_at_the_limit_of_its_queue(site):
     site.queue(h_rt="0:0:1")
     job = site.ended(site.qsub("", "sleep 100"))
