@@ -16,7 +16,7 @@ from sgetools.engine.patience import Patience
 from sgetools.engine.private_files import PrivateFile, remove_ended
 from sgetools.engine.qstat import job_details
 from sgetools.engine.request import HasId, as_jobs, job_id
-from sgetools.engine.results import JobResult
+from sgetools.engine.results import JobResult, first_submission
 from sgetools.engine.runner import Runner
 from sgetools.engine.waiting import Watcher
 from sgetools.engine.watched import Watched
@@ -68,7 +68,10 @@ class Job:
     def accounting(self) -> list[AccountingRecord]:
         """Its records so far: one per task, attempt and remote task."""
         records, _ = self._watcher.accounting.read({self.id}, self._first_position)
-        return [record for record in records if self._watched.is_own(record)]
+        if not self._watched.submitted:
+            return records
+        first = first_submission(records, self._watched.submitted)
+        return [record for record in records if (record.submitted or first) >= first]
 
     def wait(self, timeout: float | None = None, *, grace: float | None = None) -> JobResult:
         """Wait until it ends or is in error. A requeued job is waited for again.

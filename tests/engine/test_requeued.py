@@ -25,6 +25,7 @@ def test_array_that_is_picked_up_after_a_requeue(cell, work):
     (work / "again").touch()
     wait_until(lambda: [row.state for row in job.status()] == ["Rr"])
     while_listed = cell.job(job.id)
+    assert len(while_listed.accounting()) == 2
     (work / "go").touch()
     job.wait()
     for each in (while_listed, cell.job(job.id, tasks=tasks)):

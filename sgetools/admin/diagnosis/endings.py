@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sgetools.admin.diagnosis.amounts import amount, spelled
 from sgetools.admin.diagnosis.phrases import counted, listed, local_time
-from sgetools.admin.diagnosis.reasons import Reason, attempt
+from sgetools.admin.diagnosis.reasons import Reason
 from sgetools.admin.diagnosis.survey import Survey
 from sgetools.core.units import format_size
 from sgetools.engine.accounting import AccountingRecord
@@ -181,6 +181,4 @@ class _Ending:
         instance = QueueInstance(record.queue, record.host, "", 0, 0, 0, {})
         names = (name for names in _LIMITS.values() for name in names)
         limits = {name: value for name in names if (value := survey.setting(instance, name))}
-        with attempt("what it had asked for", survey.unchecked):
-            limits.update(survey.past_requests(record.job_id))
-        return limits
+        return {**limits, **record.requests}

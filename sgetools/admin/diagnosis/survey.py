@@ -46,7 +46,6 @@ class Survey:
         self._settings: dict[tuple[str, str], PerHost] = {}
         self._assignments: dict[str, dict[str, str]] = {}
         self._selected: dict[tuple[str, str], set[str]] = {}
-        self._past: dict[int, dict[str, str]] = {}
         self._members: dict[str, set[str]] = {}
         self._uses: dict[str, dict[tuple[str, ...], str]] = {}
         self._remainders: dict[frozenset[str], dict[str, dict[str, str]]] = {}
@@ -232,14 +231,6 @@ class Survey:
         listing = qstat(self.cell.runner, "-u", "*", "-s", "rs", "-r")
         granted = parse_xml(listing, "job_info").iter("granted_pe")
         return sum(int(pe.text or 0) for pe in granted if pe.get("name") == name)
-
-    def past_requests(self, job: int) -> dict[str, str]:
-        """What a job that has ended had asked for."""
-        if job not in self._past:
-            said = self.cell.runner.run("qacct", "-j", str(job)).said
-            lists = re.findall(r"(?m)^category\s.*?-l (\S+)", said)
-            self._past[job] = split_assignments(lists[-1]) if lists else {}
-        return self._past[job]
 
     def setting(self, instance: QueueInstance, field: str) -> str:
         """A queue's field on one host; empty if queues have no such field."""
