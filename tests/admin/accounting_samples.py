@@ -7,7 +7,7 @@ DAY = 86400
 DIALECTS = ("seconds", "appended", "milliseconds", "json", "later json")
 
 
-def record(job=7, *, dialect="seconds", end=NOON, wall=100, **given):
+def record(job=7, *, dialect="seconds", end=NOON, wall=100, account="sge", **given):
     """`end=0` is a run that the qmaster gave up, which has no times."""
     start = end and end - wall
     f = {"qname": "all.q", "owner": "ada", "job_name": "solve", "project": "NONE", "slots": 1}
@@ -26,7 +26,7 @@ def record(job=7, *, dialect="seconds", end=NOON, wall=100, **given):
         entry = {"job_number": job, "hostname": "n1", **f}
         line = json.dumps(entry, separators=(",", ":"), ensure_ascii=False)
     else:
-        columns = [f["qname"], "n1", "staff", f["owner"], f["job_name"], job, "sge", 0, *times]
+        columns = [f["qname"], "n1", "staff", f["owner"], f["job_name"], job, account, 0, *times]
         columns += [f["failed"], f["exit_status"], wall, *[0] * 17, f["project"], "dept", "NONE"]
         columns += [f["slots"], f["task_number"], f["cpu"], 0, 0.5, f["category"], "0.000000"]
         columns += [f["pe_taskid"], f["maxvmem"], 0, 0]
