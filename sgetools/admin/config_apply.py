@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from sgetools.admin.config_diff import Comparison, ConfigDifference, compare
-from sgetools.admin.config_folder import MARKER, has_file_each
+from sgetools.admin.config_folder import MARKER, as_folder, has_file_each
 from sgetools.admin.config_order import Edits, in_order
 from sgetools.admin.config_state import Objects, without_counts
 from sgetools.core.errors import ConflictError, InputError
@@ -39,13 +39,14 @@ def plan_config_apply(
     Only `prune` deletes what the folder lacks, and never the caller's own rights.
     `cell_specific` and `keep_hosts` are those of `diff_config`.
     """
-    found = compare(cell, Path(folder), cell_specific, keep_hosts)
+    folder = as_folder(folder)
+    found = compare(cell, folder, cell_specific, keep_hosts)
     if found.marker and not found.marker.complete:
         raise InputError(f"the export to {folder} was cut short: export again")
     if prune:
-        _require_whole(Path(folder), found)
+        _require_whole(folder, found)
     if not keep_hosts:
-        _require_our_hosts(Path(folder), found)
+        _require_our_hosts(folder, found)
 
     edits: dict[str, Edits] = {}
     notes, unpruned = [], []

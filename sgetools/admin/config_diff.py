@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal, Optional
 
 from sgetools.admin import config_hosts
-from sgetools.admin.config_folder import Marker, has_file_each, read_folder, read_marker
+from sgetools.admin.config_folder import Marker, as_folder, has_file_each, read_folder, read_marker
 from sgetools.admin.config_state import (
     State,
     counted_licenses,
@@ -74,7 +74,7 @@ def diff_config(
     `cell_specific` also compares spool folders and gid_range. `keep_hosts` passes over the
     hosts that only the cell or only the folder knows.
     """
-    return compare(cell, Path(folder), cell_specific, keep_hosts).differences
+    return compare(cell, as_folder(folder), cell_specific, keep_hosts).differences
 
 
 def compare(cell: Cell, folder: Path, cell_specific: bool, keep_hosts: bool) -> Comparison:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from sgetools.admin.config_folder import (
     MARKER,
     Marker,
+    as_folder,
     file_names,
     files_of,
     has_file_each,
@@ -24,45 +25,75 @@ from sgetools.engine.cell import Cell
 from sgetools.engine.field_values import same_value
 from sgetools.engine.kinds import KINDS, Kind
 
+REPLACED = ".replaced"
+
 
 def plan_config_export(cell: Cell, folder: StrPath) -> Plan:
     """The steps that make `folder` hold the cell's configuration, as files in qconf's formats.
 
     Over an earlier export, the files of objects that are gone are deleted. A file that already
-    means the same keeps its comments, and files that hold no configuration stay.
+    means the same keeps its comments, and files that hold no configuration stay. What is
+    rewritten or deleted could be an edit that was never applied, and is kept in `.replaced`.
     """
-    folder = Path(folder)
+    folder = as_folder(folder)
     _check_target(folder)
     state = lasting(read_state(cell), counted_licenses(cell))
-    plans, loose = [], {}
+    plans, loose, replaced = [], {}, []
     for kind in KINDS.values():
         wanted = dict(_files(kind, state[kind.name]))
         for path, name in files_of(folder, kind):
             if path.name in wanted:
-                plans.append(_plan_update(kind, path, name, wanted.pop(path.name)))
+                plan = _plan_update(kind, path, name, wanted.pop(path.name))
             else:
-                plans.append(_plan_stale(kind, path, name, state))
+                plan = _plan_stale(kind, path, name, state)
+            plans.append(plan)
+            replaced += [path] if plan else []
         new = {file: format_file(kind, objects) for file, objects in wanted.items()}
         if has_file_each(kind):
             plans.append(plan_create(folder / kind.name, new))
         else:
             loose.update(new)
-    plan = Plan.join([*plans, plan_create(folder, loose)])
+    plan = Plan.join([_plan_keep(folder, replaced), *plans, plan_create(folder, loose)])
     return _marked(plan, folder, Marker(str(cell.root), cell.name))
 
 
 def _check_target(folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file: give a folder")
+    place = folder.resolve()
+    for inner in (place, *place.parents):
+        if inner.name in KINDS and (inner.parent / MARKER).exists():
+            raise ConflictError(f"{folder} is a part of an export: export to {inner.parent}")
     is_export = read_marker(folder) is not None
     for kind in KINDS.values():
-        if (folder / kind.name).is_symlink():
-            raise ConflictError(f"{folder / kind.name} is a link, and is not followed: remove it")
+        _refuse_link(folder / kind.name)
         if not is_export and (found := next(files_of(folder, kind), None)):
             raise ConflictError(
                 f"{folder} is no earlier export, as it has no {MARKER}, and {found[0]} could be "
                 "lost: choose another folder"
             )
+
+
+def _refuse_link(path: Path) -> None:
+    if path.is_symlink():
+        raise ConflictError(f"{path} is a link, and is not followed: remove it")
+
+
+def _plan_keep(folder: Path, paths: Sequence[Path]) -> Plan:
+    """Copies of these files, in a folder that git passes over."""
+    if not paths:
+        return Plan()
+    store = folder / REPLACED
+    plans = []
+    for path in paths:
+        copy = store / path.relative_to(folder)
+        for part in (store, copy.parent, copy):
+            _refuse_link(part)
+        text = path.read_bytes().decode(errors="surrogateescape")
+        plans.append(plan_write(copy, text, stat.S_IMODE(path.stat().st_mode)))
+    _refuse_link(store / ".gitignore")
+    copying = Plan.join([plan_write(store / ".gitignore", "*\n"), *plans])
+    return Plan((Step(f"keep the old files in {store}", copying.take),))
 
 
 def _files(kind: Kind, objects: Objects) -> Iterator[tuple[str, Objects]]:

@@ -15,7 +15,7 @@ from urllib.parse import quote, unquote
 from sgetools.admin.config_format import read_file
 from sgetools.admin.config_state import State
 from sgetools.core.errors import InputError
-from sgetools.core.files import read_text
+from sgetools.core.files import StrPath, read_text
 from sgetools.core.settings import check_keys, parse_settings
 from sgetools.engine.kinds import KINDS, Kind
 
@@ -39,6 +39,12 @@ class Marker:
     def __str__(self) -> str:
         lines = [f"{key} = {json.dumps(v, ensure_ascii=False)}\n" for key, v in vars(self).items()]
         return f"# Written by sgetools config export.\nversion = {FOLDER_VERSION}\n{''.join(lines)}"
+
+
+def as_folder(folder: StrPath) -> Path:
+    if folder == "":  # A script's unset variable must not mean the current folder.
+        raise InputError("the folder's name is empty: for the current folder, write a dot")
+    return Path(folder)
 
 
 def read_marker(folder: Path) -> Marker | None:

@@ -122,6 +122,31 @@ def test_an_export_over_an_older_one(cell, work):
     assert "pe/goes" not in after
 
 
+def test_an_export_loses_no_edit_that_was_not_applied(cell, saved):
+    queue = (saved / "queue/all.q").read_text()
+    edits = {"queue/new.q": queue.replace("all.q", "new.q"), "queue/all.q": f"{queue}x_y 1\n"}
+    for name, text in edits.items():
+        (saved / name).write_text(text)
+    for _ in range(2):
+        plan_config_export(cell, saved).apply()
+    assert not diff_config(cell, saved)
+    kept = {name: data.decode() for name, data in contents(saved / ".replaced").items()}
+    assert kept == {**edits, ".gitignore": "*\n"}
+
+    (saved / ".replaced").rename(saved / "elsewhere")
+    (saved / ".replaced").symlink_to("elsewhere")
+    (saved / "queue/new.q").write_text(edits["queue/new.q"])
+    with pytest.raises(ConflictError, match="is a link"):
+        plan_config_export(cell, saved)
+
+
+def test_folders_that_cannot_be_meant(cli, saved):
+    for inner in ("queue", "pe/old"):
+        assert "a part of an export" in cli("config", "export", f"saved/{inner}", status=1).stderr
+    for command in ("export", "diff", "apply"):
+        assert "name is empty" in cli("config", command, "", status=2).stderr
+
+
 def test_an_export_spares_what_is_not_its_own(cell, work, saved):
     (work / "manager").write_text("Grace, room 12\n")
     with pytest.raises(ConflictError, match="no earlier export"):
