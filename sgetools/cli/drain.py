@@ -7,11 +7,10 @@ import click
 from sgetools.admin import draining
 from sgetools.cli import options
 from sgetools.cli.output import carry_out, print_json, print_table, say
-from sgetools.cli.status import _job_cells, _job_json
+from sgetools.cli.status import print_jobs
 from sgetools.core.units import parse_duration
 from sgetools.engine.cell import Cell
 from sgetools.engine.closing import closed_hosts
-from sgetools.engine.job_rows import JobRow
 
 
 @click.command()
@@ -42,20 +41,13 @@ def drain(
     else:
         carry_out(draining.plan_drain(cell, host), dry_run)
         rows = draining.jobs_on(cell, host)
-        _show(host, rows, as_json)
+        if rows or as_json:
+            print_jobs(rows, as_json)
+        else:
+            say(f"No job runs on {host}.")
         if wait and rows and not dry_run:
             draining.wait_until_drained(cell, host, seconds, lambda left: say(f"{len(left)} left"))
             say(f"No job runs on {host}.")
-
-
-def _show(host: str, rows: list[JobRow], as_json: bool) -> None:
-    if as_json:
-        print_json([_job_json(row) for row in rows])
-    elif rows:
-        headings = ("ID", "NAME", "OWNER", "STATE", "SINCE", "QUEUE", "SLOTS", "TASKS")
-        print_table(headings, map(_job_cells, rows))
-    else:
-        say(f"No job runs on {host}.")
 
 
 def _list_closed(cell: Cell, as_json: bool) -> None:

@@ -44,7 +44,7 @@ def jobs(summary: bool, watch: bool, interval: str | None, as_json: bool, **filt
         raise click.UsageError("--interval goes with --watch")
     listing = JobList(**filters)
     read = listing.summaries if summary else listing.rows
-    show = functools.partial(_print_summaries if summary else _print_rows, as_json=as_json)
+    show = functools.partial(_print_summaries if summary else print_jobs, as_json=as_json)
     if not watch:
         show(read())
         return
@@ -71,7 +71,7 @@ def hosts(as_json: bool) -> None:
         print_table(("HOST", "ARCH", "CPUS", "LOAD", "MEMORY", "QUEUES"), map(_host_cells, found))
 
 
-def _print_rows(rows: Sequence[JobRow], as_json: bool) -> None:
+def print_jobs(rows: Sequence[JobRow], as_json: bool) -> None:
     if as_json:
         print_json(list(map(_job_json, rows)))
     else:
