@@ -2,11 +2,10 @@
 
 import itertools
 import shutil
-import statistics
 import subprocess
 from pathlib import Path
 
-from benchmarks.timing import SGETOOLS, command, inside, medians, speedup
+from benchmarks.timing import SGETOOLS, command, inside, medians, speedup, took
 from sgetools import Cell
 from sgetools.admin import diff_config, plan_config_apply, plan_config_export
 from sgetools.sandbox import Sandbox
@@ -36,6 +35,8 @@ for kind in calendar:cal userset:u project:prj user:user pe:p hostgroup:hgrp quo
 done
 """
 BASELINE = "a qconf call each"
+USUAL = 1000
+"""Above this many objects the loops take minutes, and are left out."""
 
 
 def measure():
@@ -48,10 +49,11 @@ def populate(cell, count):
         prefix = "@" if kind == "hostgroup" else ""
         fields = {"hostlist": "node1"} if kind in ("hostgroup", "queue") else {}
         names = (f"{prefix}site_{kind}{n}" for n in range(share * count // 100))
-        cell.config.plan_batch(kind, dict.fromkeys(names, fields), {}).apply()
+        current = {each.name: each for each in cell.config.all(kind)}
+        cell.config.plan_batch(kind, dict.fromkeys(names, fields), current).apply()
 
 
-def rows(counts=(100, 1000, 10_000)):
+def rows(counts=(100, USUAL, 10 * USUAL)):
     plan_config_export(Cell(), "bare").apply()
     for count in counts:
         populate(Cell(), count)
@@ -63,7 +65,7 @@ def rows(counts=(100, 1000, 10_000)):
 
 def reading(count):
     folders = (f"new{number}" for number in itertools.count())
-    rounds = {100: 7, 1000: 3}.get(count, 1)
+    rounds = 3 if count <= USUAL else 1
 
     def same():
         assert not diff_config(Cell(), "full")
@@ -71,15 +73,15 @@ def reading(count):
     exports = medians(
         lambda: plan_config_export(Cell(), next(folders)).apply(),
         lambda: command(SGETOOLS, "config", "export", next(folders), stderr=subprocess.DEVNULL)(),
-        lambda: command("sh", "-c", EXPORT, "sh", next(folders))(),
         rounds=rounds,
     )
-    yield from both("config export", count, *exports, BASELINE, 10 if count == 1000 else None)
-    calls = same, command(SGETOOLS, "config", "diff", "full"), command("diff", "-r", "new0", "new1")
-    *ours, comparing = medians(*calls, rounds=rounds)
-    yield from both(
-        "config diff", count, *ours, exports[-1] + comparing, f"{BASELINE}, and diff -r"
-    )
+    diffs = medians(same, command(SGETOOLS, "config", "diff", "full"), rounds=rounds)
+    exporting = comparing = None
+    if count <= USUAL:
+        calls = command("sh", "-c", EXPORT, "sh", "new"), command("diff", "-r", "new0", "new1")
+        exporting, comparing = itertools.accumulate(medians(*calls, rounds=1))
+    yield from both("config export", count, exports, BASELINE, exporting, count == USUAL and 10)
+    yield from both("config diff", count, diffs, f"{BASELINE}, and diff -r", comparing)
     for folder in Path().glob("new*"):
         shutil.rmtree(folder)
 
@@ -91,17 +93,13 @@ def loading(count):
         assert not diff_config(Cell(), "full")
         return seconds
 
-    calls = (
-        lambda: plan_config_apply(Cell(), "full").apply(),
-        command(SGETOOLS, "config", "apply", "full", stderr=subprocess.DEVNULL),
-        command("sh", "-c", LOAD, "sh", "full"),
-    )
-    rounds = range(3 if count == 100 else 1)
-    seconds = [statistics.median(from_bare(call) for _ in rounds) for call in calls]
-    plan_config_apply(Cell(), "bare", prune=True).apply()
-    yield from both("config apply, all new", count, *seconds, "qconf -s, then -A or -M, for each")
+    by_command = command(SGETOOLS, "config", "apply", "full", stderr=subprocess.DEVNULL)
+    ours = [from_bare(lambda: plan_config_apply(Cell(), "full").apply()), from_bare(by_command)]
+    loop = from_bare(command("sh", "-c", LOAD, "sh", "full")) if count <= USUAL else None
+    yield from both("config apply, all new", count, ours, "qconf -s, then -A or -M, for each", loop)
 
 
-def both(feature, count, by_import, by_command, loop, baseline, target=None):
-    for interface, ours in (("import", by_import), ("command", by_command)):
-        yield speedup((feature, interface, f"{count:,} objects"), ours, baseline, loop, target)
+def both(feature, count, ours, baseline, loop, target=None):
+    for interface, seconds in zip(("import", "command"), ours):
+        what = (feature, interface, f"{count:,} objects")
+        yield speedup(what, seconds, baseline, loop, target) if loop else took(what, seconds)

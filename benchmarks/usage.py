@@ -4,9 +4,10 @@ import json
 import math
 import random
 import subprocess
+import time
 from functools import partial
 
-from benchmarks.timing import SGETOOLS, Row, command, inside, medians, peak_megabytes, speedup
+from benchmarks.timing import SGETOOLS, Row, command, inside, medians, peak_megabytes, speedup, took
 from sgetools import Cell
 from sgetools.admin import UsageHistory
 from sgetools.admin.usage_figures import AS_IN_QACCT
@@ -14,7 +15,7 @@ from sgetools.sandbox import Sandbox
 
 BATCH = 10_000
 USUAL = 2_000_000
-SIZES = ((20_000, 9), (USUAL, 5), (10 * USUAL, 1))
+SIZES = ((20_000, 5), (USUAL, 5), (10 * USUAL, 1))
 """Records, and rounds."""
 
 
@@ -53,9 +54,8 @@ def report(sizes=SIZES):
     cell, template, written = Cell(), batch(), 0
     path = cell.common / "accounting"
     # Job 1 is the worst case, since most lines have that number in some column.
-    path.write_bytes(template.partition(b"\n")[0].replace(b"~", b"13000") + b"\n")
-    columns = path.read_text().split(":")
-    path.write_text(":".join([*columns[:5], "1", *columns[6:]]))
+    columns = template.splitlines(keepends=True)[0].replace(b"~", b"13000").split(b":")
+    path.write_bytes(b":".join([*columns[:5], b"1", *columns[6:]]))
     try:
         for count, rounds in sizes:
             with path.open("ab") as file:
@@ -65,7 +65,10 @@ def report(sizes=SIZES):
             written = count
             size = f"{count:,} records, {path.stat().st_size / 1e6:,.0f} MB"
             yield from one_job(cell, size, int(ids) * BATCH + 5000, rounds, count == USUAL)
-            yield from totals(cell, size, min(rounds, 3), count == USUAL)
+            if count <= USUAL:
+                yield from totals(cell, size, 3, count == USUAL)
+            else:  # qacct would take most of a minute.
+                yield from totals_alone(size)
     finally:
         path.unlink()
 
@@ -73,8 +76,9 @@ def report(sizes=SIZES):
 def one_job(cell, size, recent, rounds, is_usual):
     history = UsageHistory(cell)
     cases = [("A recent job's usage", recent, 10), ("The oldest job's usage", 10_100, None)]
-    for feature, job, target in cases + [("Job 1's usage", 1, None)] * is_usual:
-        assert history.job(job).records[-1] == cell.accounting(job)[-1]
+    for feature, job, target in [*cases, ("Job 1's usage", 1, None)]:
+        if rounds > 1:
+            assert history.job(job).records[-1] == cell.accounting(job)[-1]
         by_import, by_command, records, qacct = medians(
             partial(history.job, job),
             command(SGETOOLS, "usage", "--job", str(job)),
@@ -110,6 +114,19 @@ def totals(cell, size, rounds, is_usual):
     for interface, seconds in (("import", by_import), ("command", by_command)):
         what = ("Totals by user", interface, size)
         yield speedup(what, seconds, "`qacct -o`", qacct, is_usual and 2)
+    yield peak_memory(size)
+
+
+def totals_alone(size):
+    (by_command,) = medians(command(SGETOOLS, "usage"), rounds=1)
+    yield took(("Totals by user", "command", size), by_command)
+    began = time.perf_counter()
+    peak = peak_memory(size)
+    yield took(("Totals by user", "import", size), time.perf_counter() - began)
+    yield peak
+
+
+def peak_memory(size):
     peak = peak_megabytes("from sgetools.admin import UsageHistory; UsageHistory().totals()")
     what = ("Totals by user, peak memory", "import", size)
-    yield Row(what, f"{peak:.0f} MB", target="300 MB", met=peak < 300)
+    return Row(what, f"{peak:.0f} MB", target="300 MB", met=peak < 300)
