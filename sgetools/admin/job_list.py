@@ -6,10 +6,9 @@ import logging
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from sgetools.admin.name_filters import Names, as_names
+from sgetools.admin.name_filters import Names, as_names, matches, queue_spellings
 from sgetools.core.errors import InputError, ParseError, QmasterUnreachableError, unknown
 from sgetools.engine.job_rows import JobRow
 from sgetools.engine.qstat import details_of, list_jobs
@@ -68,6 +67,9 @@ class JobList:
             if state not in STATES:
                 raise unknown("state", state, STATES)
         self._users, self._names, self._queues = map(as_names, (users, names, queues))
+        for user in self._users:
+            if user.startswith("-"):  # qstat would take it for an option.
+                raise InputError(f"{user!r} is not a user's name")
         self._hosts = [host.lower() for host in as_names(hosts)]
         self._runner = cell.runner if cell else Runner(None, None, None, {}, None)
         self._has_left = False
@@ -122,7 +124,7 @@ class JobList:
         if self._states:
             rows = [r for r in rows if any(getattr(r, f"is_{state}") for state in self._states)]
         if self._names:
-            rows = [row for row in rows if _matches([row.name], self._names)]
+            rows = [row for row in rows if matches([row.name], self._names)]
         if self._queues or self._hosts:
             # Only a list by slot shows where a parallel job is, apart from its master.
             owners = {row.owner for row in rows if row.queue and row.slots > 1}
@@ -137,14 +139,8 @@ class JobList:
         queue, _, host = row.queue.partition("@")
         short = host.partition(".")[0]
         hosts = self._hosts if "." in host else [name.partition(".")[0] for name in self._hosts]
-        is_in_queue = _matches([queue, row.queue, f"{queue}@{short}"], self._queues)
-        return is_in_queue and _matches([host.lower(), short.lower()], hosts)
-
-
-def _matches(spellings: Sequence[str], patterns: Sequence[str]) -> bool:
-    return not patterns or any(
-        text == pattern or fnmatchcase(text, pattern) for text in spellings for pattern in patterns
-    )
+        is_in_queue = matches(queue_spellings(queue, host), self._queues)
+        return is_in_queue and matches([host.lower(), short.lower()], hosts)
 
 
 def _summary(rows: Sequence[JobRow], size: int) -> JobSummary:

@@ -26,6 +26,7 @@ def find_job(
 ) -> list[AccountingRecord]:
     """The records of the last job that had this id, of those written before `until`."""
     job, finder = _Job(until), JobFinder({job_id})
+    sources: dict[bytes, HistoryFile] = {}
     for file in reversed(files):
         if file.ends_before(job.submitted):
             break
@@ -34,8 +35,10 @@ def find_job(
                 lines, samples = [], []
                 for block in whole_blocks(blocks):
                     lines += finder.lines(block)
-                    samples.append(block.line_at(block.end - 1))
+                    samples.append(block.last_line())
                 for line in reversed(lines):
+                    if sources.setdefault(line.strip(), file) is not file:
+                        continue  # The files overlap.
                     if not (records := sound_records([line])):
                         warn_of_damage(file.path, 1, line)
                     elif not job.take(records[0]):

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 import polars as pl
 
-from sgetools.admin.accounting_files import HistoryFile, sound_records, warn_of_damage, whole_blocks
+from sgetools.admin.accounting_files import HistoryFile, read_once, sound_records, warn_of_damage
 from sgetools.core.errors import ParseError
 from sgetools.engine.accounting import COLUMNS, split_record
-from sgetools.engine.accounting_blocks import Block, Blocks
+from sgetools.engine.accounting_blocks import Block
 
 BLOCK_SIZE = 16 << 20
 
@@ -28,19 +30,20 @@ _HEADER = ":".join(_NAMES.get(index, str(index)) for index in range(46)).encode(
 _MILLISECONDS, _MICROSECONDS = 10**11, 10**14
 
 
-def read_frames(files: Iterable[HistoryFile], texts: Iterable[str]) -> Iterator[pl.DataFrame]:
+def read_frames(files: Sequence[HistoryFile], texts: Iterable[str]) -> Iterator[pl.DataFrame]:
     """A row for each record, with its numbers, these columns of text, and `time` in seconds."""
     schema = {**_NUMBERS, **dict.fromkeys(("owner", "category", "pe_taskid", *texts), pl.String)}
-    for file in files:
-        count, example = 0, b""
-        with file.open() as stream:
-            for block in whole_blocks(Blocks(stream, size=BLOCK_SIZE)):
-                read = _json_block if block.is_json else _colon_block
-                frame, damaged = read(block, pl.Schema(schema))
-                count, example = count + len(damaged), example or b"".join(damaged[:1])
-                yield frame.select(*schema, time=_time())
-        if count:
-            warn_of_damage(file.path, count, example)
+    counts = Counter[Path]()
+    examples: dict[Path, bytes] = {}
+    for path, block in read_once(files, BLOCK_SIZE):
+        read = _json_block if block.is_json else _colon_block
+        frame, damaged = read(block, pl.Schema(schema))
+        if damaged:
+            counts[path] += len(damaged)
+            examples.setdefault(path, damaged[0])
+        yield frame.select(*schema, time=_time())
+    for path, count in counts.items():
+        warn_of_damage(path, count, examples[path])
 
 
 def _time() -> pl.Expr:

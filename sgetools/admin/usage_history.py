@@ -87,6 +87,7 @@ class UsageHistory:
         `by` is one or more of user, group, project, department, account, queue, host, pe and
         license, or `()` for one grand total. `licenses` are the complexes to report, by default
         the cell's licences. `running` adds the licences that running jobs have held so far.
+        `users`, `projects` and `queues` are shell patterns.
         """
         keys = {key: KEYS.get(key, "") for key in as_names(by)}
         filters = {
@@ -104,14 +105,14 @@ class UsageHistory:
         counted = self._licenses(as_names(licenses)) if "license" in keys else []
         columns = {KEYS[key]: names for key, names in where.items()}
         totals = Totals(keys, columns, period, counted, self._per_slot)
-        totals.add_files(file for file in self._files() if not file.ends_before(period[0]))
+        totals.add_files(self._files(period[0]))
         if running:
             totals.add_running(self._cell.jobs(state="started", requests=True))
         return totals.result()
 
-    def _files(self) -> list[HistoryFile]:
-        files = find_files(self._places)
-        if not files:
+    def _files(self, since: float = -math.inf) -> list[HistoryFile]:
+        files = find_files(self._places, since)
+        if not files and not find_files(self._places):
             log.warning(
                 "There are no accounting records in %s. If jobs have ended, run this on the "
                 "qmaster's host, and check accounting=true in reporting_params (qconf -sconf).",

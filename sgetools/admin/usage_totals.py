@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import polars as pl
 
 from sgetools.admin.accounting_files import HistoryFile
+from sgetools.admin.name_filters import matches, queue_spellings
 from sgetools.admin.usage_figures import (
     FIGURES,
     MEMORY_REQUESTS,
@@ -43,16 +44,14 @@ class Totals:
     ) -> None:
         self._by, self._where, self._licenses, self._per_slot = by, where, licenses, per_slot
         self._keys = list(by.values())
-        self._is_wanted = pl.all_horizontal(
-            pl.col("time").is_between(*period, closed="left"),
-            *(pl.col(name).fill_null("NONE").is_in(list(names)) for name, names in where.items()),
-        )
+        self._is_in_period = pl.col("time").is_between(*period, closed="left")
         self._parts: list[pl.DataFrame] = []
         self._requests = functools.lru_cache(maxsize=20_000)(self._read_requests)
 
-    def add_files(self, files: Iterable[HistoryFile]) -> None:
+    def add_files(self, files: Sequence[HistoryFile]) -> None:
         unfinished = None
-        for frame in read_frames(files, {*self._keys, *self._where} - {"license"}):
+        texts = {*self._keys, *(column for name in self._where for column in _filtered_by(name))}
+        for frame in read_frames(files, texts - {"license"}):
             self._add(frame, _figures())
             unfinished = _unfinished(unfinished, frame)
         if unfinished is not None:
@@ -93,7 +92,7 @@ class Totals:
         ]
 
     def _add(self, frame: pl.DataFrame, figures: Mapping[str, pl.Expr]) -> None:
-        frame = frame.filter(self._is_wanted).with_columns(pl.col("category").fill_null(""))
+        frame = self._wanted(frame).with_columns(pl.col("category").fill_null(""))
         if frame.is_empty():
             return
         rows = frame.lazy().join(self._asked(frame), on="category")
@@ -101,6 +100,17 @@ class Totals:
         self._parts.append(self._summed(rows.with_columns(**values)))
         if len(self._parts) > 20:
             self._parts = [self._summed(pl.concat(self._parts).lazy())]
+
+    def _wanted(self, frame: pl.DataFrame) -> pl.DataFrame:
+        frame = frame.filter(self._is_in_period)
+        for name, patterns in self._where.items():
+            columns = _filtered_by(name)
+            frame = frame.with_columns(pl.col(columns).fill_null("NONE"))
+            values = frame.select(columns).unique()
+            spellings = (queue_spellings(*row) if name == "qname" else row for row in values.rows())
+            fits = pl.Series([matches(each, patterns) for each in spellings], dtype=pl.Boolean)
+            frame = frame.join(values.filter(fits), on=columns, how="semi")
+        return frame
 
     def _summed(self, rows: pl.LazyFrame) -> pl.DataFrame:
         sums = [pl.col(n).max() if n == "maxvmem" else pl.col(n).sum() for n in FIGURES]
@@ -133,6 +143,10 @@ class Totals:
             return [(gist, None, *memory, 0, 0)]
         tokens = ((name, amount(requests.get(name, "0"))) for name in self._licenses)
         return [(gist, name, *memory, *shares(name, number)) for name, number in tokens if number]
+
+
+def _filtered_by(name: str) -> list[str]:
+    return [name, "hostname"] if name == "qname" else [name]
 
 
 def _granted(what: str) -> pl.Expr:

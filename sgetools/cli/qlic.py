@@ -133,10 +133,11 @@ def _account(flags: dict[str, str], words: list[str]) -> int:
 
 def _past_use(names: list[str], *, by_user: bool, running: bool) -> None:
     from sgetools.admin.usage_history import UsageHistory
-    from sgetools.cli.usage import print_totals
+    from sgetools.cli.usage import print_totals, use_one_thread
 
     if not names and (config := _find("qlicserver.config")):
         names = [name for name, lic in read_config(config).licenses.items() if not lic.track]
     by = ("license", "user") if by_user else ("license",)
+    use_one_thread()
     totals = UsageHistory(find_cell()).totals(by, licenses=names, running=running)
     print_totals(by, totals, running=running)

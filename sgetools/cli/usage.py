@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -36,7 +37,7 @@ _RECORD_FIELDS = (
 @click.option("--during", metavar="PERIOD", help="A year, month or day: 2026-03, yesterday.")
 @name_list("-u", "--user", "users", help="Only these users.")
 @name_list("-P", "--project", "projects", help="Only these projects.")
-@name_list("-q", "--queue", "queues", help="Only these cluster queues.")
+@name_list("-q", "--queue", "queues", help="Only these queues or instances.")
 @name_list("-l", "--license", "licenses", help="Total by these licences.")
 @click.option("--running", is_flag=True, help="By licence: add what running jobs have held.")
 @click.option(
@@ -77,6 +78,7 @@ def usage(
     if selection["licenses"] and "license" not in keys:
         keys.insert(0, "license")
     keys = [key for key in dict.fromkeys(keys or ["user"]) if key != "none"]
+    use_one_thread()
     totals = history.totals(keys, until=until, **selection)
     if as_json:
         print_json([_figures(total) for total in totals])
@@ -84,6 +86,11 @@ def usage(
         print_csv([*keys, *_FIELDS], (list(_figures(total).values()) for total in totals))
     else:
         print_totals(keys, totals, running=selection["running"])
+
+
+def use_one_thread() -> None:
+    """polars' threads wait for each other by spinning, which on a busy host costs many seconds."""
+    os.environ.setdefault("POLARS_MAX_THREADS", "1")
 
 
 def print_totals(keys: Sequence[str], totals: Sequence[Usage], *, running: bool) -> None:

@@ -85,3 +85,7 @@ def test_watch_outlasts_the_qmaster(fake_cell, monkeypatch, caplog):
 )
 def test_wrong_calls(cli, arguments, words):
     assert words in cli("jobs", *arguments.split(), status=2).stderr
+
+
+def test_a_user_is_no_option_of_qstat(cli):
+    assert "not a user's name" in cli("jobs", "-u", "-f", status=2).stderr

@@ -5,11 +5,10 @@ import gzip
 import io
 import lzma
 import os
-import sys
 
 import pytest
 from admin.accounting_samples import DAY, DIALECTS, NOON, record
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sgetools.admin import accounting_files, job_search
@@ -32,23 +31,23 @@ def statuses(folder, job=7, **options):
     return [found.exit_status for found in UsageHistory(files=folder).job(job, **options).records]
 
 
-@pytest.mark.parametrize("has_extra", [True, False])
+@settings(max_examples=300)
 @given(
-    jobs=st.lists(IDS, max_size=30),
-    wanted=st.sets(IDS | st.integers(1, 20)),
+    jobs=st.lists(st.tuples(IDS, st.sampled_from(["sge"] * 6 + ["", "0", "50", *"abcd"]))),
+    wanted=st.sets(IDS, max_size=2) | st.sets(IDS | st.integers(1, 20)),
     dialect=st.sampled_from(DIALECTS),
     size=st.integers(1, 3000),
-    few_hits=st.sampled_from([1, 200]),
+    hits=st.sampled_from([(0, 1), (0, 200), (16, 200)]),
 )
-def test_the_finder_picks_exactly_the_jobs_lines(has_extra, jobs, wanted, dialect, size, few_hits):
-    lines = [record(job, dialect=dialect, job_name='x"job_number"') for job in jobs]
+def test_the_finder_picks_exactly_the_jobs_lines(jobs, wanted, dialect, size, hits):
+    common = {"dialect": dialect, "job_name": 'x"job_number"', "owner": "sge"}
+    lines = [record(job, account=account, **common) for job, account in jobs]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(accounting_blocks, "_FEW_HITS", few_hits)
-        if not has_extra:
-            patch.setitem(sys.modules, "stringzilla", None)
+        patch.setattr(accounting_blocks, "_FEW_HITS", hits[0])
+        patch.setattr(accounting_blocks, "_MOST_HITS", hits[1])
         finder, blocks = JobFinder(wanted), Blocks(io.BytesIO(b"".join(lines) + b"half"), size=size)
         found = [line for block in blocks for line in finder.lines(block)]
-    assert found == [line for job, line in zip(jobs, lines) if job in wanted]
+    assert found == [line for (job, _), line in zip(jobs, lines) if job in wanted]
     assert blocks.rest == b"half"
 
 
@@ -78,6 +77,31 @@ def test_a_copy_counts_once(tmp_path):
     packing = write(tmp_path, "accounting.1.gz", *lines)
     os.truncate(packing, packing.stat().st_size // 2)
     assert UsageHistory(files=[tmp_path, tmp_path / "accounting"]).totals()[0].jobs == len(lines)
+
+
+@pytest.mark.parametrize("dialect", ["seconds", "json"])
+@pytest.mark.parametrize("cuts", [[(0, 4), (2, 7), (6, 9)], [(0, 6), (1, 7), (2, 9)]])
+def test_files_that_overlap_count_once(tmp_path, dialect, cuts):
+    common = {"dialect": dialect, "submitted": NOON - 100}
+    lines = [record(task_number=n + 1, exit_status=n, end=NOON + n, **common) for n in range(9)]
+    for name, cut in zip(("accounting.2.gz", "accounting.1", "accounting"), cuts):
+        write(tmp_path, name, b"# Version: 8\n", *lines[slice(*cut)], b"\n")
+    assert UsageHistory(files=tmp_path).totals()[0].jobs == 9
+    assert statuses(tmp_path) == list(range(9))
+
+
+def test_an_excerpt_beside_its_file_is_refused(tmp_path):
+    lines = [record(job, end=NOON + job) for job in range(1, 9)]
+    files = write(tmp_path, "accounting", *lines), write(tmp_path, "excerpt", *lines[2:4])
+    with pytest.raises(InputError, match="would count twice"):
+        UsageHistory(files=files).totals()
+
+
+def test_a_file_from_before_the_period_need_not_be_readable(tmp_path):
+    (tmp_path / "accounting.1.gz").write_text("damaged")
+    os.utime(tmp_path / "accounting.1.gz", (0, NOON - 8 * DAY))
+    write(tmp_path, "accounting", record())
+    assert UsageHistory(files=tmp_path).totals(since="2023-11-12")[0].jobs == 1
 
 
 def test_ids_that_wrapped_around(tmp_path):
@@ -172,3 +196,12 @@ def test_rotation_while_reading_is_noticed(tmp_path):
     write(tmp_path, "accounting", record(8))
     with pytest.raises(ConflictError, match="rotated"):
         job_search.find_job(files, 7)
+
+
+def test_a_file_that_is_emptied_midway_gives_no_short_total(tmp_path):
+    path = write(tmp_path, "accounting", *(record(job) for job in range(1, 2000)))
+    blocks = accounting_files.read_once(accounting_files.find_files([tmp_path]), 1000)
+    next(blocks)
+    os.truncate(path, 0)
+    with pytest.raises(ConflictError, match="rotated"):
+        list(blocks)

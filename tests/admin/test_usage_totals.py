@@ -113,6 +113,10 @@ def test_keys_filters_and_periods(path, dialect):
     assert counted("project") == [(None, 2, 1, 0, 50), ("wing", 1, 0, 1, 100)]
     assert counted("user", "queue", queues="big.q") == [("bob", "big.q", 1, 1, 0, 50)]
     assert counted(users=["ada"], projects="NONE") == [(1, 0, 0, 0)]
+    for queue in ("b*", "big.q@n1", "big.q@n?"):
+        assert counted("user", queues=queue) == [("bob", 1, 1, 0, 50)]
+    assert counted(queues="big.q@n2") == []
+    assert counted("project", users="a*", projects="w*") == [("wing", 1, 0, 1, 100)]
     border = datetime.fromtimestamp(NOON + DAY)
     assert counted(until=border) == [(1, 1, 1, 100)]
     assert counted(since=border) == [(2, 0, 0, 50)]
@@ -194,8 +198,7 @@ def test_wrong_calls(path, arguments, words):
 
 
 def test_without_the_extra(path, monkeypatch):
-    for name in ("polars", "stringzilla"):
-        monkeypatch.setitem(sys.modules, name, None)
+    monkeypatch.setitem(sys.modules, "polars", None)
     found = history(path, record())
     assert found.job(7).total.cpu == 50
     with pytest.raises(SgeToolsError, match=r"pip install 'sgetools\[usage\]'"):
