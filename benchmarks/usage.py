@@ -75,8 +75,10 @@ def report(sizes=SIZES):
 
 def one_job(cell, size, recent, rounds, is_usual):
     history = UsageHistory(cell)
-    cases = [("A recent job's usage", recent, 10), ("The oldest job's usage", 10_100, None)]
-    for feature, job, target in [*cases, ("Job 1's usage", 1, None)]:
+    cases = [("A recent job's usage", recent, 10), ("Job 1's usage", 1, None)]
+    # Once the ids have wrapped around, this one is a recent job's.
+    cases += [("An old job's usage", 10_100, None)] * is_usual
+    for feature, job, target in cases:
         if rounds > 1:
             assert history.job(job).records[-1] == cell.accounting(job)[-1]
         by_import, by_command, records, qacct = medians(

@@ -177,4 +177,6 @@ def _unfinished(before: pl.DataFrame | None, frame: pl.DataFrame) -> pl.DataFram
         return runs
     is_near = pl.col("job_number").is_in(runs["job_number"].implode())
     ends = frame.filter(_IS_MASTER & _IS_LAST & is_near).select(_TASK)
-    return runs.join(ends, on=_TASK, how="anti", maintain_order="left").unique(_TASK, keep="last")
+    runs = runs.join(ends, on=_TASK, how="anti", maintain_order="left").unique(_TASK, keep="last")
+    # Copied, since a text keeps the whole buffer of the block that it came from in memory.
+    return runs.with_columns(pl.col(pl.String) + "")
