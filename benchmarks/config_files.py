@@ -45,22 +45,26 @@ def measure():
 
 
 def populate(cell, count):
-    for kind, share in MIX.items():
+    kinds = [kind for kind, share in MIX.items() for _ in range(share)]
+    for kind in MIX:
         prefix = "@" if kind == "hostgroup" else ""
         fields = {"hostlist": "node1"} if kind in ("hostgroup", "queue") else {}
-        names = (f"{prefix}site_{kind}{n}" for n in range(share * count // 100))
+        names = (f"{prefix}site_{kind}{n}" for n in range(count) if kinds[n * 37 % 100] == kind)
         current = {each.name: each for each in cell.config.all(kind)}
-        cell.config.plan_batch(kind, dict.fromkeys(names, fields), current).apply()
+        new = {name: fields for name in names if name not in current}
+        cell.config.plan_batch(kind, new, current).apply()
 
 
-def rows(counts=(100, USUAL, 10 * USUAL)):
+def rows():
     plan_config_export(Cell(), "bare").apply()
-    for count in counts:
+    for count in (10, 100, USUAL, 10 * USUAL):
         populate(Cell(), count)
         plan_config_export(Cell(), "full").apply()
         assert sum("site_" in path.name for path in Path("full").glob("*/*")) == count
-        yield from reading(count)
-        yield from loading(count)
+        if count > 10:
+            yield from reading(count)
+        if count <= USUAL:  # Adding and deleting take a call for each object, whoever does it.
+            yield from loading(count)
 
 
 def reading(count):
@@ -95,7 +99,7 @@ def loading(count):
 
     by_command = command(SGETOOLS, "config", "apply", "full", stderr=subprocess.DEVNULL)
     ours = [from_bare(lambda: plan_config_apply(Cell(), "full").apply()), from_bare(by_command)]
-    loop = from_bare(command("sh", "-c", LOAD, "sh", "full")) if count <= USUAL else None
+    loop = from_bare(command("sh", "-c", LOAD, "sh", "full"))
     yield from both("config apply, all new", count, ours, "qconf -s, then -A or -M, for each", loop)
 
 
