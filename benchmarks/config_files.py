@@ -28,6 +28,7 @@ qconf -sconf > conf/global && qconf -se global > e/global
 LOAD = """
 for kind in calendar:cal userset:u project:prj user:user pe:p hostgroup:hgrp quota:rqs queue:q; do
     for file in "$1/${kind%:*}"/*site*; do
+        [ -e "$file" ] || continue
         flag=${kind#*:} name=${file##*/}
         if [ -n "$(qconf "-s$flag" "$name" 2>/dev/null)" ]; then verb=M; else verb=A; fi
         qconf "-$verb$flag" "$file" 2>&1 || exit
