@@ -23,7 +23,7 @@ from sgetools.core.files import StrPath, plan_create, plan_delete, plan_write
 from sgetools.core.plan import OnUndo, Plan, Step, note
 from sgetools.engine.cell import Cell
 from sgetools.engine.field_values import same_value
-from sgetools.engine.kinds import KINDS, Kind
+from sgetools.engine.kinds import KINDS, OF_HOSTS, Kind
 
 REPLACED = ".replaced"
 
@@ -37,11 +37,16 @@ def plan_config_export(cell: Cell, folder: StrPath) -> Plan:
     """
     folder = as_folder(folder)
     _check_target(folder)
-    state = lasting(read_state(cell), counted_licenses(cell))
+    state = lasting(read_state(cell, partly=True), counted_licenses(cell))
     plans, loose, replaced = [], {}, []
     for kind in KINDS.values():
         wanted = dict(_files(kind, state[kind.name]))
+        # A host that qconf cannot show keeps its earlier file.
+        listed = file_names(cell.config.names(kind.name)) if kind.name in OF_HOSTS else {}
+        unread = set(listed.values()) - wanted.keys()
         for path, name in files_of(folder, kind):
+            if path.name in unread:
+                continue
             if path.name in wanted:
                 plan = _plan_update(kind, path, name, wanted.pop(path.name))
             else:

@@ -19,9 +19,9 @@ State = dict[str, Objects]
 _READERS = 4
 
 
-def read_state(cell: Cell) -> State:
+def read_state(cell: Cell, *, partly: bool = False) -> State:
     def read(kind: str) -> Objects:
-        found = cell.config.all_and_global(kind)
+        found = cell.config.all_and_global(kind, partly=partly)
         return {each.name: _settable(each) for each in sorted(found, key=lambda each: each.name)}
 
     with ThreadPoolExecutor(_READERS) as pool:

@@ -10,12 +10,11 @@ from typing import Any
 from sgetools.core.errors import InputError
 from sgetools.core.units import parse_size
 from sgetools.engine.accounting import AccountingRecord
-from sgetools.engine.results import is_last_attempt, judge
+from sgetools.engine.results import REQUEUED, is_last_attempt, judge
 
 MEMORY_REQUESTS = ("h_vmem", "s_vmem", "m_mem_free", "h_rss", "virtual_free", "mem_free", "h_data")
 """Of those that a job names, the first is its request."""
 
-REQUEUED = (24, 25)
 AS_IN_QACCT = ("wallclock", "utime", "stime", "cpu", "mem", "io", "iow")
 """The figures that are plain sums over all records."""
 

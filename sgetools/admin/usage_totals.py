@@ -13,7 +13,6 @@ from sgetools.admin.name_filters import matches, queue_spellings
 from sgetools.admin.usage_figures import (
     FIGURES,
     MEMORY_REQUESTS,
-    REQUEUED,
     PerSlot,
     Usage,
     amount,
@@ -22,11 +21,11 @@ from sgetools.admin.usage_figures import (
 from sgetools.admin.usage_frames import read_frames
 from sgetools.engine.accounting import SOFT, hard_requests
 from sgetools.engine.job_rows import JobRow
-from sgetools.engine.results import _KILLED, _KILLED_BY_LIMIT
+from sgetools.engine.results import KILLED, KILLED_BY_LIMIT, REQUEUED
 
 _TASK = ("job_number", "task_number", "owner")
 _IS_MASTER = pl.col("pe_taskid").fill_null("NONE").is_in(["NONE", ""])
-_IS_LAST = pl.col("failed").is_in([0, _KILLED, _KILLED_BY_LIMIT])
+_IS_LAST = pl.col("failed").is_in([0, KILLED, KILLED_BY_LIMIT])
 _LENGTH = pl.col("ru_wallclock") * _IS_MASTER
 _COUNTS = ("jobs", "failed", "reruns", "running", "maxvmem")
 

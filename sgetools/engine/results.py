@@ -13,7 +13,7 @@ from sgetools.engine.accounting import AccountingRecord
 NO_STATUS = -1
 """The exit status of a task that has none. Unlike None, no caller can take it for success."""
 
-_KILLED_BY_LIMIT, _KILLED = 37, 100
+KILLED_BY_LIMIT, KILLED = 37, 100
 REQUEUED = (24, 25)
 """Values of a record's `failed`."""
 
@@ -99,12 +99,12 @@ class JobResult:
 
 def is_last_attempt(record: AccountingRecord) -> bool:
     """After any other failure the task may have been tried again."""
-    return record.failed in (0, _KILLED_BY_LIMIT, _KILLED)
+    return record.failed in (0, KILLED_BY_LIMIT, KILLED)
 
 
 def is_at_limit(record: AccountingRecord) -> bool:
     """Whether Grid Engine says that it enforced a hard limit."""
-    return record.failed == _KILLED_BY_LIMIT
+    return record.failed == KILLED_BY_LIMIT
 
 
 def first_submission(records: Sequence[AccountingRecord], submitted: datetime) -> datetime:
@@ -148,11 +148,11 @@ def judge(record: AccountingRecord, *, deleted: bool = False) -> TaskResult:
     if failed in REQUEUED:
         reason = "was requeued, and left the queue before it ran again"
         return TaskResult(record.task, Outcome.DELETED, NO_STATUS, reason, record)
-    if failed == _KILLED_BY_LIMIT:
+    if failed == KILLED_BY_LIMIT:
         outcome, reason = Outcome.KILLED, "was killed at its time, CPU or memory limit"
-    elif deleted and failed == _KILLED:
+    elif deleted and failed == KILLED:
         outcome, reason = Outcome.DELETED, "was deleted while it ran"
-    elif failed == _KILLED:
+    elif failed == KILLED:
         name = signal_name(status) or "a signal"
         hint = ", as by qdel or a limit" if name == "SIGKILL" else ""
         outcome, reason = Outcome.KILLED, f"was killed by {name}{hint}"

@@ -11,6 +11,10 @@ from sgetools.core.units import parse_duration
 _EPOCH = datetime.fromtimestamp(0, timezone.utc)
 _LAYOUTS = ("%a %b %d %H:%M:%S %Y", "%m/%d/%Y %H:%M:%S.%f", "%m/%d/%Y %H:%M:%S")
 _CALENDAR = re.compile(r"([12]\d{3})(?:[-/.](\d\d?)(?:[-/.](\d\d?))?)?")
+_MINUTE = re.compile(
+    r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)[ T](\d\d?):(\d\d)(?::(\d\d))?"
+    r"|(\d{4})(\d\d)(\d\d)(\d\d)(\d\d)(?:\.(\d\d))?"  # As for qacct -b.
+)
 _DAYS_AGO = {"today": 0, "yesterday": 1}
 
 
@@ -54,9 +58,15 @@ def parse_period(text: str) -> tuple[datetime, datetime]:
 def parse_moment(moment: str | date) -> datetime:
     """A period's start, an ISO time, or a while ago such as `30d`. By default in local time."""
     text = str(moment).strip()
+    if re.fullmatch(r"\d+ ?m", text.lower()):
+        raise InputError(f"{text!r} could be minutes or months: write it like 0h30m or 180d")
     try:
         if text.lower() in _DAYS_AGO or _CALENDAR.fullmatch(text):
             return parse_period(text)[0]
+        if match := _MINUTE.fullmatch(text):
+            year, month, day, *clock = (int(part) for part in match.groups() if part)
+            hour, minute, second = (*clock, 0)[:3]
+            return datetime(year, month, day, hour, minute, second).astimezone()
         if text.lower().endswith(tuple("dhms")):
             return datetime.now(timezone.utc) - timedelta(seconds=parse_duration(text))
         return datetime.fromisoformat(text.upper().replace("Z", "+00:00")).astimezone()

@@ -262,3 +262,17 @@ def test_every_name_comes_back_from_its_file(tmp_path_factory, names):
         (folder / "pe" / file).touch()
     assert len({file.lower() for file in files}) == len(names)
     assert {name for _, name in files_of(folder, KINDS["pe"])} == names
+
+
+def test_export_keeps_the_files_of_a_host_that_does_not_resolve(cell, cli, work, sge_sandbox):
+    cli("config", "export", "saved")
+    files = {path: path.read_bytes() for path in work.glob("saved/*/node1*")}
+    hosts = sge_sandbox.root / "etc/hosts"
+    before = hosts.read_text()
+    hosts.write_text(before.replace(" node1", " elsewhere"))
+    try:
+        assert "node1" in cli("config", "export", "saved").stderr
+    finally:
+        hosts.write_text(before)
+    assert len(files) == 2
+    assert {path: path.read_bytes() for path in files} == files

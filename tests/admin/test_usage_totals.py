@@ -203,3 +203,10 @@ def test_without_the_extra(path, monkeypatch):
     assert found.job(7).total.cpu == 50
     with pytest.raises(SgeToolsError, match=r"pip install 'sgetools\[usage\]'"):
         found.totals()
+
+
+def test_times_as_people_and_qacct_write_them():
+    for text in ("2026-3-1 9:05", "2026/03/01 09:05:00", "202603010905", "202603010905.00"):
+        assert parse_moment(text) == datetime(2026, 3, 1, 9, 5).astimezone()
+    with pytest.raises(InputError, match="minutes or months"):
+        parse_moment("6m")
