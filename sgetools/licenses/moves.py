@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from sgetools.core.errors import CommandError, InputError, NotFoundError
+from sgetools.core.errors import CommandError, InputError, NotFoundError, ParseError
 from sgetools.engine.job_details import parse_job_details
 from sgetools.engine.job_rows import JobRow
 from sgetools.engine.qstat import qstat
@@ -31,7 +31,8 @@ log = logging.getLogger(__name__)
 MOVES_A_ROUND = 50
 _BATCH = 500
 _REFUSAL_REST = 60
-_PLAIN_VALUE = re.compile(r"""[^\s,"']+""")
+# qalter splits at the first four. qstat's XML has the others in place of what the owner wrote.
+_ALTERED = re.compile(r"""[\s,"']|%lt;|\ufffd""")
 
 
 class Choice(NamedTuple):
@@ -72,7 +73,8 @@ def plan_moves(
         # An array must run dry before it moves, which pays only where it then runs much wider.
         good = [choice for choice, width in widths.items() if 2 * width > max(widths.values())]
         if good and waiter.present not in (good if waiter.running else good[:1]):
-            promised[good[0].complex] += widths[good[0]] * good[0].tokens
+            if not waiter.running:  # Else the tokens might lie idle for as long as a task takes.
+                promised[good[0].complex] += widths[good[0]] * good[0].tokens
             yield waiter, good[0]
 
 
@@ -110,11 +112,15 @@ class Mover:
             free = {name: count.free for name, count in counts.items()}
             passed = _passed(counts, self._started if before is None else before)
             moves = plan_moves(self._waiters(rows, taken.settings), free, passed)
-            for _, (waiter, choice) in zip(range(MOVES_A_ROUND), moves):
+            # An array that is running dry needs a qalter in every round, and must starve nobody.
+            for waiter, choice in sorted(moves, key=lambda m: m[0].running > 0)[:MOVES_A_ROUND]:
                 try:
                     self._move(waiter, choice, taken.settings.interval)
-                except CommandError as error:
-                    if not (isinstance(error, NotFoundError) or "running job" in error.output):
+                except NotFoundError:
+                    pass
+                # Its fields are its owner's, and none of them may end the daemon.
+                except (CommandError, ParseError, ValueError, OverflowError) as error:
+                    if "running job" not in str(error):
                         problem = f"job {waiter.id} cannot be moved to {choice.label}: {error}"
                         self._refused[waiter.id] = now + _REFUSAL_REST, problem
         return [problem for _, problem in self._refused.values() if problem][:3]
@@ -139,11 +145,12 @@ class Mover:
         # Read again, as qalter replaces all requests, and the owner may have changed some.
         job = str(waiter.id)
         answer = qstat(self._runner, "-j", job)
-        details = next(iter(parse_job_details(answer)), None)
-        start = re.search(rb"<JB_execution_time>([0-9]+)", answer)
-        if start and int(start[1]) > max(time.time(), self._paused.get(waiter.id, 0)):
+        found = re.search(rb"<JB_execution_time>(-?[0-9]+)", answer)
+        start = int(found[1]) if found else 0
+        start += 2**32 if start < 0 else 0  # From 2038 on, qstat prints it with a sign.
+        if start > max(time.time(), self._paused.get(waiter.id, 0)):
             # Its owner has put it off. It must not use up the room of those behind it.
-            self._refused[waiter.id] = min(int(start[1]), time.time() + _REFUSAL_REST), ""
+            self._refused[waiter.id] = min(start, time.time() + _REFUSAL_REST), ""
             return
         if waiter.running:
             # Grid Engine changes no consumable of an array while a task runs. Unlike a hold,
@@ -151,14 +158,16 @@ class Mover:
             self._paused[waiter.id] = until = int(time.time() + 3 * interval + 5)
             self._alter("-a", _clock(until), job)
             return
+        details = next(iter(parse_job_details(answer)), None)
         requests = dict(details.requests) if details else {}
         if (present := _present(waiter.choices, requests)) in (None, choice):
             return
         assert present
         del requests[present.complex]
         requests[choice.complex] = str(choice.amount)
-        if not all(map(_PLAIN_VALUE.fullmatch, requests.values())):
-            raise CommandError("a request of its own holds a blank, a comma or a quote")
+        for name, value in requests.items():
+            if not value or _ALTERED.search(value):
+                raise CommandError(f"qalter cannot repeat its request for {name} as it was written")
         options = ["-l", ",".join(map("=".join, requests.items()))]
         options += ["-a", _clock(time.time())] if waiter.id in self._paused else []
         self._alter(*options, job, "--", choice.label)

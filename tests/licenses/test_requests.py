@@ -145,14 +145,25 @@ def test_another_users_job_moves_after_it_was_requeued(sge_sandbox, cli, local, 
     assert (given(job), Path(f"given.{job.id}").stat().st_uid != 0) == ("ansys:1", True)
 
 
-def test_a_job_that_is_put_off_is_not_in_the_way(local, daemon):
+@pytest.mark.parametrize("start", ["203712310000", "206801010000"])
+def test_a_job_that_is_put_off_is_not_in_the_way(local, daemon, start):
     occupy(local, "fluent:30")
     blocker = occupy(local, "ansys:100")
-    later = ask(local, "fluent|ansys:100", options=["-a", "203712310000"])
+    later = ask(local, "fluent|ansys:100", options=["-a", start])
     job = ask(local, "fluent|ansys:100")
     blocker.delete()
     wait_until(lambda: daemon.step() and job.done())
     assert (given(job), later.details().requests) == ("ansys:100", {"fluent": "1"})
+
+
+def test_a_request_that_qstat_garbles_is_not_written_back(local, daemon):
+    occupy(local, "fluent:30")
+    options = ["-ac", "sgetools_licenses_v1=fluent:1|ansys:1", "-w", "n", "-b", "y"]
+    for value in ("a<b|lx*", os.fsdecode(b"\xff|lx*")):
+        local.runner.run("qsub", *options, "-l", f"fluent=1,arch={value}", "true")
+    wait_until(lambda: daemon.step() and len(daemon.status.problems) == 2)
+    assert all("its request for arch" in problem for problem in daemon.status.problems)
+    assert all("fluent" in dict(job.requests) for job in local.jobs(requests=True))
 
 
 def test_only_this_cells_licences_are_taken_from_a_context(local, daemon):
