@@ -76,7 +76,7 @@ def show(names: tuple[str, ...], cluster: str | None, as_json: bool) -> None:
         found = licenses.read_status(Cell())
         records, problems = found.records(), found.problems
     else:
-        with licenses.Ledger.find() as ledger:
+        with licenses.Ledger.find(create=False) as ledger:
             records = ledger.licenses(cluster)
     known = {record.name: record for record in records}
     for name in names:

@@ -81,8 +81,11 @@ def modify(**given: Any) -> None:
 
 @resource.command()
 @_which
+@click.option("--force", is_flag=True, help="They are gone for good: free what they hold at once.")
 def delete(**given: Any) -> None:
     """Delete a remote licence, or with --cluster only those shares of it.
+
+    What those clusters hold goes to the others as their daemons give it up.
 
     Example: sgetools license resource delete nastran --server db --cluster a
     """

@@ -51,6 +51,7 @@ def _quantities(ctx: click.Context, param: click.Parameter, texts: list[str]) ->
     help="Give the complex NAME this cell's share of a licence in the ledger.",
 )
 @click.option("--cluster", metavar="NAME", help="This cell's name in the ledger.")
+@click.option("--take-over", is_flag=True, help="Take that name from the cell that had it.")
 @click.option("--ledger", metavar="URL", help="Without a password.  [default: a file in the cell]")
 @click.option("--per-slot", metavar="NAME", multiple=True, help="Multiply requests by the slots.")
 @click.option("--per-job", metavar="NAME", multiple=True, help="Count once per job, the default.")
@@ -81,7 +82,13 @@ def _quantities(ctx: click.Context, param: click.Parameter, texts: list[str]) ->
 @click.option("--json", "as_json", is_flag=True, help="Only print complexes and counts as JSON.")
 @options.dry_run
 def bootstrap(
-    complexes: bool, counts: bool, as_json: bool, dry_run: bool, replace: bool, **asked: Any
+    complexes: bool,
+    counts: bool,
+    as_json: bool,
+    dry_run: bool,
+    replace: bool,
+    take_over: bool,
+    **asked: Any,
 ) -> None:
     """Create a complex for each licence, set its count, and set up the check before each job.
 
@@ -98,7 +105,7 @@ def bootstrap(
     for text in prepared.notes:
         say(text)
     if not only_prints:
-        carry_out(prepared.plan(replace=replace), dry_run)
+        carry_out(prepared.plan(replace=replace, take_over=take_over), dry_run)
     elif as_json:
         print_json({"complexes": prepared.complexes, "counts": prepared.counts})
     else:

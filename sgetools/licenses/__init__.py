@@ -8,7 +8,6 @@ from sgetools import _lazy_exports
 
 if TYPE_CHECKING:
     from sgetools.licenses.bootstrap import Bootstrap as Bootstrap
-    from sgetools.licenses.bootstrap import plan_remove as plan_remove
     from sgetools.licenses.bootstrap import prepare_bootstrap as prepare_bootstrap
     from sgetools.licenses.check import check_job as check_job
     from sgetools.licenses.count import Count as Count
@@ -21,6 +20,7 @@ if TYPE_CHECKING:
     from sgetools.licenses.ledger import Resource as Resource
     from sgetools.licenses.ledger_url import LedgerError as LedgerError
     from sgetools.licenses.makes import parse_status as parse_status
+    from sgetools.licenses.removal import plan_remove as plan_remove
     from sgetools.licenses.report import Checkout as Checkout
     from sgetools.licenses.report import Feature as Feature
     from sgetools.licenses.report import Report as Report
@@ -63,7 +63,7 @@ _HOMES = {
     "parse_lmstat": "flexlm",
     "parse_status": "makes",
     "plan_limits": "rounds",
-    "plan_remove": "bootstrap",
+    "plan_remove": "removal",
     "prepare_bootstrap": "bootstrap",
     "query_servers": "servers",
     "read_status": "status",

@@ -8,11 +8,13 @@ from collections.abc import Mapping
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from sgetools.core.errors import SgeToolsError
+from sgetools.core.errors import ConflictError, SgeToolsError
 from sgetools.core.files import write_atomically
+from sgetools.core.records import read_record
 from sgetools.engine.cell import Cell
+from sgetools.licenses.identity import read_identity
 from sgetools.licenses.ledger_url import ledger_url
 from sgetools.licenses.settings import LicenseSettings
 from sgetools.licenses.shares import Allotment, Use
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from sgetools.licenses.ledger import Ledger
 
 ALLOTMENTS_VERSION = 1
+REFUSED = Allotment(problem="another cell has this cell's cluster name")
 _PATIENCE_WHILE_FAILING = 0.1
 
 Answer = tuple[Mapping[str, Allotment], str]
@@ -33,11 +36,14 @@ def allotments_path(cell: Cell) -> Path:
 
 def saved_allotments(cell: Cell, settings: LicenseSettings) -> dict[str, Allotment]:
     """What the ledger last gave. Every user can read this, and it outlasts the daemon."""
-    if settings.cluster:
-        with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
-            saved = json.loads(allotments_path(cell).read_bytes())
-            if (saved["version"], saved["cluster"]) == (ALLOTMENTS_VERSION, settings.cluster):
-                return {label: Allotment._make(row) for label, row in saved["shares"].items()}
+
+    def build(saved: Any) -> dict[str, Allotment]:
+        if (saved["cluster"], saved["cell"]) != (settings.cluster, read_identity(cell).token):
+            return {}  # As when it was copied from another cell.
+        return {label: Allotment._make(row) for label, row in saved["shares"].items()}
+
+    with suppress(OSError, SgeToolsError):
+        return read_record(allotments_path(cell), ALLOTMENTS_VERSION, build) or {}
     return {}
 
 
@@ -79,7 +85,7 @@ class LedgerLink:
             if self._asking.done():
                 return self._asking.result()
             cause = self._failure or f"the ledger {ledger.name} does not answer"
-        except SgeToolsError as error:
+        except (SgeToolsError, OSError) as error:
             cause = str(error)
         return saved, f"the last shares stay in force, as {cause}"
 
@@ -100,18 +106,23 @@ class LedgerLink:
         dry_run: bool,
     ) -> None:
         try:
-            given = ledger.exchange(self._settings.cluster, uses, dry_run=dry_run)
+            cell, problem = read_identity(self._cell, keep=not dry_run), ""
+            try:
+                given = ledger.exchange(self._settings.cluster, uses, cell=cell, dry_run=dry_run)
+            except ConflictError as error:
+                given, problem = dict.fromkeys(uses, REFUSED), str(error)
             self._failure = ""
-            future.set_result((given, "" if dry_run or given == saved else self._save(given)))
+            unsaved = "" if dry_run or given == saved else self._save(given, cell.token)
+            future.set_result((given, problem or unsaved))
         except Exception as error:
             self._failure = str(error)
             future.set_exception(error)
 
-    def _save(self, given: Mapping[str, Allotment]) -> str:
+    def _save(self, given: Mapping[str, Allotment], token: str) -> str:
         path = allotments_path(self._cell)
-        saved = {"version": ALLOTMENTS_VERSION, "cluster": self._settings.cluster, "shares": given}
+        saved = {"version": ALLOTMENTS_VERSION, "cluster": self._settings.cluster, "cell": token}
         try:
-            write_atomically(path, json.dumps(saved).encode())
+            write_atomically(path, json.dumps({**saved, "shares": given}).encode())
         except OSError as error:
             return f"cannot write {path}: {error.strerror}"
         return ""

@@ -1,4 +1,4 @@
-"""Turning a licence server's features into complexes, and taking them away again."""
+"""Turning a licence server's features into complexes."""
 
 from __future__ import annotations
 
@@ -10,20 +10,20 @@ import os
 import shlex
 import shutil
 from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 from sgetools.core import errors
-from sgetools.core.files import StrPath, plan_delete
-from sgetools.core.plan import OnUndo, Plan, Step, note
+from sgetools.core.files import StrPath, plan_write
+from sgetools.core.plan import OnUndo, Plan, Step
 from sgetools.engine.cell import Cell
 from sgetools.engine.config import set_values_command
 from sgetools.engine.qconf import complex_template
 from sgetools.engine.qconf_format import ConfigObject, format_complexes
-from sgetools.licenses.allotments import allotments_path, saved_allotments
-from sgetools.licenses.check import hook_path, plan_check
+from sgetools.licenses.allotments import REFUSED, allotments_path, saved_allotments
+from sgetools.licenses.check import plan_check
 from sgetools.licenses.count import count_licenses
+from sgetools.licenses.identity import identity_path, new_identity, read_identity
 from sgetools.licenses.jobs import read_jobs
 from sgetools.licenses.makes import MAKES
 from sgetools.licenses.names import check_license_name, derive_names, marking_shortcut
@@ -39,7 +39,6 @@ from sgetools.licenses.settings import (
     plan_save,
     settings_path,
 )
-from sgetools.licenses.status import status_path
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +52,8 @@ class Bootstrap:
     complexes: Mapping[str, Mapping[str, str]]
     counts: Mapping[str, int]
     notes: tuple[str, ...]
+    saved: LicenseSettings
+    """The cell's settings, as they were found."""
 
     def complex_lines(self) -> str:
         """The lines to add in `qconf -mc`."""
@@ -62,19 +63,23 @@ class Bootstrap:
         """The qconf command that sets the counts."""
         return shlex.join(set_values_command(self.counts))
 
-    def plan(self, *, replace: bool = False) -> Plan:
+    def plan(self, *, replace: bool = False, take_over: bool = False) -> Plan:
         """Save the mapping, create the complexes, set the counts and set up the check.
 
-        `replace` allows replacing a check script that has been edited.
+        `replace` allows replacing a check script that has been edited. `take_over` takes the
+        cluster's name in the ledger from the cell that has it.
         """
         if self.cell is None:
             raise errors.NoCellError("without a cell, a bootstrap can only be printed")
+        if take_over and not self.settings.remotes:
+            raise errors.InputError("this cell has no remote licence, so no name to take over")
         config = self.cell.config
         # Saved first, so that a run that was killed knows its own complexes the next time.
-        plan = plan_save(self.cell, self.settings) + config.plan("complex", self.complexes)
+        plan = plan_save(self.cell, self.settings, self.saved)
+        plan += config.plan("complex", self.complexes)
         plan += config.plan_complex_values(self.counts)
         plan += plan_check(self.cell, self.settings, replace=replace)
-        return config.as_manager(plan + _plan_first_shares(self.cell, self.settings))
+        return config.as_manager(plan + _plan_first_shares(self.cell, self.settings, take_over))
 
 
 def prepare_bootstrap(
@@ -176,51 +181,15 @@ def prepare_bootstrap(
         if count.problem and not is_first_share:
             notes.append(f"{name} counts {count.capacity}, as {count.problem}")
         if not count.license.track:
-            shortcut = marking_shortcut(count.license.feature) if name in derived else name
+            feature = count.license.feature
+            # A run that was killed may have saved a derived name, and not yet made its complex.
+            is_saved = name in saved.licenses and name not in (mapping or ())
+            is_resumed = is_saved and feature and name in derive_names([feature], {})
+            shortcut = marking_shortcut(feature) if name in derived or is_resumed else name
             may_change = name in per_slot or name in per_job or name in saved.licenses
             rows[name] = _complex(name, shortcut, count.license, existing, may_change=may_change)
             counts[name] = count.capacity
-    return Bootstrap(cell, settings, rows, counts, tuple(notes))
-
-
-def plan_remove(cell: Cell, names: Collection[str] = ()) -> Plan:
-    """Remove these licences, or all and the check. A complex that the site made stays."""
-    saved = load_settings(cell)
-    for name in names:
-        if name not in saved.licenses:
-            raise errors.unknown("licence", name, saved.licenses)
-    kept = {name: lic for name, lic in saved.licenses.items() if names and name not in names}
-    for name, license in kept.items():
-        for element in set(license.elements or ()).intersection(names):
-            raise errors.InputError(
-                f"{name} is a sum that includes {element}: remove both, or first take it from "
-                f"the elements in {settings_path(cell)}"
-            )
-    ours = dict.fromkeys(
-        n for n, lic in saved.licenses.items() if n not in kept and not (lic.adopted or lic.track)
-    )
-    plan = cell.config.plan_complex_values(ours) + cell.config.plan("complex", ours)
-    for label in sorted(label for label, name in saved.remotes.items() if name not in kept):
-        name, _, server = label.partition("@")
-        plan += note(
-            f"To free this cell's share of {label}: sgetools license resource delete {name} "
-            f"--server {server} --cluster {saved.cluster}"
-        )
-    if asking := [job.id for job in cell.jobs(requests=True) if ours.keys() & dict(job.requests)]:
-        jobs = ", ".join(map(str, list(dict.fromkeys(asking))[:10]))
-        plan += note(f"Jobs still ask for a licence that goes, such as {jobs}.")
-    if kept:
-        settings = dataclasses.replace(saved, licenses=kept)
-        plan += plan_save(cell, settings)
-        if hook_path(cell).exists():
-            with suppress(errors.ConflictError):  # An edited script stays as it is.
-                plan += plan_check(cell, settings)
-    else:
-        plan += plan_check(cell, LicenseSettings())
-        for path in (status_path(cell), allotments_path(cell)):
-            plan += plan_delete(path, volatile=True)
-        plan += plan_delete(settings_path(cell))
-    return cell.config.as_manager(plan)
+    return Bootstrap(cell, settings, rows, counts, tuple(notes), saved)
 
 
 def _with_unserved(
@@ -240,20 +209,24 @@ def _with_unserved(
     return licenses
 
 
-def _plan_first_shares(cell: Cell, settings: LicenseSettings) -> Plan:
-    new = sorted(settings.remotes.keys() - saved_allotments(cell, settings).keys())
+def _plan_first_shares(cell: Cell, settings: LicenseSettings, take_over: bool) -> Plan:
+    saved = {} if take_over else saved_allotments(cell, settings)
+    new = sorted(label for label in settings.remotes if saved.get(label, REFUSED) == REFUSED)
 
     def take(on_undo: OnUndo) -> None:
         from sgetools.licenses.ledger import Ledger
 
+        if take_over:  # Under a new token, which a copy of this cell does not have.
+            plan_write(identity_path(cell), new_identity(cell)).take(on_undo)
         with Ledger.find(cell) as ledger:
-            ledger.resources()  # Creates it, or says why it cannot be used.
+            ledger.claim(settings.cluster, read_identity(cell, keep=True), take_over=take_over)
         if not (path := allotments_path(cell)).exists():
             on_undo(partial(path.unlink, missing_ok=True))
         for problem in take_round(cell, settings).apply().problems:
             log.warning("%s", problem)
 
-    description = f"take the share of {settings.cluster} from the ledger: {', '.join(new)}"
+    verb = "take over" if take_over else "take"
+    description = f"{verb} the share of {settings.cluster} from the ledger: {', '.join(new)}"
     return Plan((Step(description, take),) if new else ())
 
 

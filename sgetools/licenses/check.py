@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from sgetools.core.errors import InputError, LicenseServerError, NotFoundError
-from sgetools.core.plan import Plan
+from sgetools.core.plan import Plan, note
 from sgetools.core.render import render
 from sgetools.engine.cell import Cell
 from sgetools.engine.prolog import REQUEUE_VERDICT, plan_add_hook, plan_remove_hook
@@ -42,7 +42,14 @@ def plan_check(cell: Cell, settings: LicenseSettings, *, replace: bool = False) 
         verdict=REQUEUE_VERDICT,
         limit=int(settings.timeout) + requeue.LONGEST_PAUSE + 60,
     )
-    return plan_add_hook(cell.config, hook_path(cell), script, replace=replace)
+    plan = plan_add_hook(cell.config, hook_path(cell), script, replace=replace)
+    may_ask = {*cell.config.names("admin_host"), *cell.config.names("submit_host"), "global"}
+    if refused := sorted(set(cell.config.names("host")) - may_ask):
+        plan += note(
+            "Jobs start without their licence check on a node that is neither a submit nor an "
+            f"admin host. To mend that: qconf -as {','.join(refused)}"
+        )
+    return plan
 
 
 def check_job(cell: Cell, environ: Mapping[str, str] = os.environ) -> int:
@@ -53,7 +60,7 @@ def check_job(cell: Cell, environ: Mapping[str, str] = os.environ) -> int:
     job_id = requeue.present_job(environ)
     if not job_id:
         raise InputError("JOB_ID is not set: this check is for a job's prolog")
-    taken = take_round(cell)
+    taken = take_round(cell, values=False)
     job = next((job for job in taken.jobs if job.id == job_id), None)
     if job is None:
         raise NotFoundError(f"qstat does not list job {job_id} as started")

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from sgetools.core.errors import InputError
-from sgetools.core.files import write_atomically
-from sgetools.licenses.ledger_url import FORMS, LedgerError, check_url
+from sgetools.licenses.ledger_url import FORMS, LedgerError, check_url, create_file, has_password
 
 _NO_EXTRA = "the ledger needs more packages: pip install 'sgetools[ledger]'"
 try:
@@ -49,8 +47,17 @@ shares = sql.Table(
     *_columns(sql.BigInteger, "allowed used matched holds", default=0),
     sql.Index("sgetools_shares_by_label", "label"),
 )
+LEAVING = -1
+"""The `allowed` of a deleted share, whose cluster may still hold tokens."""
+has_share = shares.c.allowed != LEAVING
 is_held = shares.c.holds > sql.literal_column("0")  # With a parameter, no plan would use the index.
 sql.Index("sgetools_shares_held", shares.c.cluster, sqlite_where=is_held, postgresql_where=is_held)
+cells = sql.Table(
+    "sgetools_cells",
+    _tables,
+    *_columns(sql.Text, "cluster", primary_key=True),
+    *_columns(sql.Text, "token master"),
+)
 history = sql.Table(
     "sgetools_history",
     _tables,
@@ -66,7 +73,7 @@ class Database:
     def __init__(self, url: str, *, create: bool) -> None:
         self._url, self._create, self._is_ready = _parse(url), create, False
         self._is_sqlite = self._url.drivername == "sqlite"
-        secrets = [key for key in self._url.query if "password" in key.lower()]
+        secrets = [key for key in self._url.query if has_password(f"{key}=")]
         self._secrets = [self._url.password, *(self._url.query[key] for key in secrets)]
         self.name = self._url.difference_update_query(secrets).render_as_string()
         if self._is_sqlite:
@@ -95,8 +102,8 @@ class Database:
                 self._require_creation()
                 if is_trial:
                     engine = _sqlite(self._url.set(database=":memory:"))
-                else:
-                    _create_file(Path(self.name))
+                else:  # Private, since whoever can open it can lock it.
+                    create_file(Path(self.name), b"", 0o600)
             with engine.connect() as connection:
                 if writes:
                     self._begin_writing(connection)
@@ -117,7 +124,7 @@ class Database:
                         f"reads {SCHEMA_VERSION}: upgrade sgetools"
                     )
                 yield connection
-        except (sql.exc.SQLAlchemyError, OSError) as error:
+        except (sql.exc.SQLAlchemyError, OSError, UnicodeError) as error:
             self._is_ready = False
             self._engine.dispose()
             said = error.strerror if isinstance(error, OSError) else getattr(error, "orig", error)
@@ -148,17 +155,6 @@ class Database:
                 f"there is no ledger at {self.name}: check the URL, or start one with "
                 "sgetools license resource add"
             )
-
-
-def _create_file(path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
-    write_atomically(draft, b"", 0o600)  # Private, since whoever can open it can lock it.
-    try:
-        with suppress(FileExistsError):
-            os.link(draft, path)
-    finally:
-        draft.unlink()
 
 
 def _parse(text: str) -> sql.URL:

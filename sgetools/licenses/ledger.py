@@ -10,8 +10,17 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sgetools.core.errors import InputError, NoCellError, unknown
-from sgetools.licenses.database import Database, history, is_held, resources, shares
+from sgetools.licenses.database import (
+    LEAVING,
+    Database,
+    has_share,
+    history,
+    is_held,
+    resources,
+    shares,
+)
 from sgetools.licenses.ledger_entry import Entry, check_fields, check_shares, label_of
+from sgetools.licenses.ledger_names import give_name, require_name
 from sgetools.licenses.ledger_url import VARIABLE, ledger_url
 from sgetools.licenses.shares import (
     Allotment,
@@ -30,9 +39,12 @@ import sqlalchemy as sql  # After .database, which says how to get it.
 
 if TYPE_CHECKING:
     from sgetools.engine.cell import Cell
+    from sgetools.licenses.identity import Identity
 
 _Row = Sequence[Any]
 _UNUSED = Use()
+_ALLOWED = len(Pooled._fields) + 1
+"""Its place in a row of `_STANDINGS`, after the label."""
 _STANDINGS = sql.select(
     shares.c.label,
     *resources.c[(*Pooled._fields, "absolute")],
@@ -163,12 +175,23 @@ class Ledger:
             return entry.store()
 
     def delete(
-        self, name: str, server: str, *, clusters: Collection[str] = (), dry_run: bool = False
+        self,
+        name: str,
+        server: str,
+        *,
+        clusters: Collection[str] = (),
+        force: bool = False,
+        dry_run: bool = False,
     ) -> str:
-        """Delete these clusters' shares, or else the whole licence."""
+        """Delete these clusters' shares, or else the whole licence.
+
+        What they hold goes to others as their daemons give it up, or with `force` at once.
+        """
         gone = check_shares(clusters, 0) if clusters else {}
         with self._edit(label_of(name, server), dry_run) as entry:
-            entry.require(gone)
+            entry.require(gone.keys() - entry.holding if force else gone)
+            if force:
+                entry.holding = entry.holding - gone.keys() if gone else set()
             entry.shares = {c: n for c, n in entry.shares.items() if gone and c not in gone}
             entry.fields = entry.fields if gone else None
             return entry.store()
@@ -180,7 +203,7 @@ class Ledger:
             fields = (r.type, r.tokens, r.consumed, r.allocated, r.server_type, r.absolute)
             # One text a licence is read many times as fast as one row a share.
             pairs = sql.func.aggregate_strings(s.cluster + " " + sql.cast(s.allowed, sql.Text), " ")
-            joined = sql.select(pairs).where(s.label == r.label).scalar_subquery()
+            joined = sql.select(pairs).where(s.label == r.label, has_share).scalar_subquery()
             query = sql.select(r.label, *fields, r.description, r.updated)
             rows = connection.execute(query.add_columns(joined if with_clusters else sql.null()))
             found = []
@@ -194,9 +217,11 @@ class Ledger:
     def licenses(self, cluster: str) -> list[LicenseRecord]:
         """A cluster's remote licences, with the use that it last reported."""
         with self._database.transaction() as connection:
-            rows = _rows(connection, _STANDINGS, check_label("cluster", cluster))
+            rows = _rows(connection, _STANDINGS.where(has_share), check_label("cluster", cluster))
             if not rows:
-                known = connection.scalars(sql.select(shares.c.cluster).distinct()).all()
+                known = connection.scalars(
+                    sql.select(shares.c.cluster).where(has_share).distinct()
+                ).all()
                 if cluster not in known:
                     raise unknown("cluster", cluster, known)
         records = []
@@ -215,15 +240,30 @@ class Ledger:
             rows = connection.execute(sql.select(h.time, h.who, h.label, h.change).order_by(h.id))
             return [Change(moment(seconds), *rest) for seconds, *rest in rows]
 
+    def claim(self, cluster: str, cell: Identity, *, take_over: bool = False) -> None:
+        """Give a cell this name. Without `take_over`, another cell's raises `ConflictError`."""
+        with self._database.transaction(writes=True) as connection:
+            if take_over or not require_name(connection, cluster, cell):
+                give_name(connection, cluster, cell)
+            connection.commit()
+
     def exchange(
-        self, cluster: str, uses: Mapping[str, Use], *, dry_run: bool = False
+        self,
+        cluster: str,
+        uses: Mapping[str, Use],
+        *,
+        cell: Identity | None = None,
+        dry_run: bool = False,
     ) -> dict[str, Allotment]:
         """Report all a cluster's use, by NAME@SERVER, and take what it may hand out.
 
-        What is granted stays that cluster's until it reports that it holds less.
+        What is granted stays that cluster's until it reports that it holds less. The `cell`
+        that reports is given the name, as by `claim`.
         """
         allotments, pools, own, settled, now = {}, [], [], {}, time.time()
+        missing = Allotment(problem=f"the ledger gives {cluster} no share of it")
         with self._database.transaction(writes=not dry_run) as connection:
+            is_named = cell is None or require_name(connection, cluster, cell)
             # What it holds, and then what else it asks for: it may use few of its many shares.
             rows = _rows(connection, _HELD, cluster)
             if others := uses.keys() - rows.keys():
@@ -237,21 +277,22 @@ class Ledger:
                     continue
                 pool, total, last = _standing(row)
                 after, kept, given = settle(pool, total if label in uses else 0, last, use, now)
-                allotments[label] = given
+                allotments[label] = given = missing if row[_ALLOWED] == LEAVING else given
                 if after != pool:
                     pools.append(dict(zip(Pooled._fields[2:], after[2:]), key=label))
                 if kept != last:
                     own.append(dict(zip(Use._fields[:3], kept), key=label))
                 if (after, kept) == (pool, last) and use is not _UNUSED:
                     settled[label] = row, use, given
-            if (pools or own) and not dry_run:
+            if (pools or own or not is_named) and not dry_run:
+                if cell and not is_named:
+                    give_name(connection, cluster, cell)
                 if pools:
                     connection.execute(_SET_POOL, pools)
                 if own:
                     connection.execute(_SET_USE.where(shares.c.cluster == cluster), own)
                 connection.commit()
         self._settled = settled
-        missing = Allotment(problem=f"the ledger gives {cluster} no share of it")
         return {label: allotments.get(label, missing) for label in uses}
 
     @contextmanager
@@ -269,4 +310,5 @@ def _rows(connection: sql.Connection, query: sql.Select[Any], cluster: str) -> d
 def _standing(row: _Row) -> tuple[Pooled, int, Use]:
     """A licence, a cluster's total of it, and the use that the cluster last reported."""
     is_absolute, allowed, *use = row[7:]
-    return Pooled._make(row[:7]), share_total(row[0], allowed, is_absolute), Use(*use)
+    total = 0 if allowed == LEAVING else share_total(row[0], allowed, is_absolute)
+    return Pooled._make(row[:7]), total, Use(*use)

@@ -12,7 +12,7 @@ from typing import Any
 import sqlalchemy as sql
 
 from sgetools.core.errors import InputError, unknown
-from sgetools.licenses.database import history, resources, shares
+from sgetools.licenses.database import LEAVING, history, resources, shares
 from sgetools.licenses.shares import MAX_COUNT, check_label, share_total
 
 _TYPES = ("license", "notset")
@@ -35,7 +35,10 @@ class Entry:
         self._rows = {r.cluster: r for r in connection.execute(shares.select().where(self._is_its))}
         self._before = dict(zip(_COLUMNS, row)) if row else {}
         self.fields = dict(self._before) or None
-        self.shares: dict[str, int] = {name: row.allowed for name, row in self._rows.items()}
+        self._allowed = {c: row.allowed for c, row in self._rows.items() if row.allowed != LEAVING}
+        self.shares: dict[str, int] = dict(self._allowed)
+        self.holding = {cluster for cluster, row in self._rows.items() if row.holds}
+        """The clusters whose tokens stay theirs, share or no share, until they give them up."""
 
     def require(self, clusters: Iterable[str]) -> dict[str, Any]:
         """Its fields, provided that it exists and that these clusters have shares."""
@@ -44,28 +47,30 @@ class Entry:
             raise unknown("remote licence", self._label, known)
         for cluster in clusters:
             if cluster not in self.shares:
-                raise InputError(
-                    f"{cluster} has no share of {self._label}: see resource show --with-clusters"
-                )
+                step = "see resource show --with-clusters"
+                if cluster in self.holding:
+                    step = "to free what it still holds, delete it with --force"
+                raise InputError(f"{cluster} has no share of {self._label}: {step}")
         return self.fields
 
     def store(self) -> str:
         """Returns what has changed, as it is recorded."""
         run, now = self._connection.execute, time.time()
+        wanted = {**dict.fromkeys(self.holding, LEAVING), **self.shares}
         if self.fields is None:
             run(resources.delete().where(self._is_it))
             changes = ["delete"]
         else:
             changes = self._differences(self.fields)
             values = {_COLUMNS[name]: value for name, value in self.fields.items()}
-            values.update(self._sums(self.fields), label=self._label, updated=now)
+            values.update(self._sums(self.fields, wanted), label=self._label, updated=now)
             if changes:
                 old = resources.update().where(self._is_it)
                 run(old if self._before else resources.insert(), values)
-        if gone := self._rows.keys() - self.shares.keys():
+        if gone := self._rows.keys() - wanted.keys():
             run(shares.delete().where(self._is_its, shares.c.cluster.in_(gone)))
         new = []
-        for cluster, allowed in self.shares.items():
+        for cluster, allowed in wanted.items():
             if cluster not in self._rows:
                 new.append({"label": self._label, "cluster": cluster, "allowed": allowed})
             elif allowed != self._rows[cluster].allowed:
@@ -74,10 +79,10 @@ class Entry:
         if new:
             run(shares.insert(), new)
         if change := ", ".join(changes):
-            run(history.insert().values(time=now, who=_who(), label=self._label, change=change))
+            record_change(self._connection, self._label, change)
         return change and f"{self._label}: {change}"
 
-    def _sums(self, fields: Mapping[str, Any]) -> dict[str, int]:
+    def _sums(self, fields: Mapping[str, Any], clusters: Collection[str]) -> dict[str, int]:
         count, is_absolute = fields["count"], fields["absolute"]
         allocated = sum(self.shares.values())
         if allocated > (count if is_absolute else 100):
@@ -85,7 +90,7 @@ class Entry:
             raise InputError(
                 f"the shares of {self._label} would come to {allocated}{most}: lower a share first"
             )
-        kept = [row for cluster, row in self._rows.items() if cluster in self.shares]
+        kept = [row for cluster, row in self._rows.items() if cluster in clusters]
         return {
             "allocated": allocated,
             "promised": sum(share_total(count, n, is_absolute) for n in self.shares.values()),
@@ -94,7 +99,7 @@ class Entry:
         }
 
     def _differences(self, fields: Mapping[str, Any]) -> list[str]:
-        old = _described(self._before, {name: row.allowed for name, row in self._rows.items()})
+        old = _described(self._before, self._allowed)
         new = _described(fields, self.shares)
         changes = [] if self._before else ["add"]
         for key in {**old, **new}:
@@ -102,7 +107,18 @@ class Entry:
                 changes.append(f"{key} {new[key]}")
             elif old[key] != new.get(key):
                 changes.append(f"{key} {old[key] or 'none'} -> {new.get(key) or 'none'}")
+        for cluster, row in self._rows.items():
+            if row.holds and cluster not in self.shares:
+                if cluster not in self.holding:
+                    changes.append(f"the {row.holds} that {cluster} held are freed")
+                elif cluster in self._allowed or not self._before:
+                    changes.append(f"{cluster} holds {row.holds} until it gives them up")
         return changes
+
+
+def record_change(connection: sql.Connection, label: str, change: str) -> None:
+    entry = {"time": time.time(), "who": _who(), "label": label, "change": change}
+    connection.execute(history.insert(), entry)
 
 
 def _described(fields: Mapping[str, Any], allowed: Mapping[str, int]) -> dict[str, str]:

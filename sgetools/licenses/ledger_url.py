@@ -5,14 +5,16 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from sgetools.core.errors import InputError, SgeToolsError
+from sgetools.core.files import write_atomically
 
 VARIABLE = "SGETOOLS_LEDGER"
 FORMS = "sqlite:////FULL/PATH or postgresql://USER@HOST/DATABASE"
 _SCHEME = re.compile(r"(sqlite|postgres(ql)?(\+psycopg)?)://")
-_PASSWORD = re.compile(r"(?is)://[^:/]*:.*@|password=")
+_PASSWORD = re.compile(r"(?is)://[^:/]*:.*@|(pass(word|wd)?|pwd)=")
 
 
 class LedgerError(SgeToolsError):
@@ -30,13 +32,26 @@ def ledger_url(saved: str, common: Path | None, environ: Mapping[str, str] = os.
     return f"sqlite:///{common}/sgetools-ledger.sqlite"
 
 
+def create_file(path: Path, data: bytes, mode: int) -> None:
+    """Of several who try at once, the first wins, and nobody sees a part of it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+    write_atomically(draft, data, mode)
+    try:
+        with suppress(FileExistsError):
+            os.link(draft, path)
+    finally:
+        draft.unlink()
+
+
 def has_password(url: str) -> bool:
     return bool(_PASSWORD.search(url))
 
 
 def check_url(url: str) -> str:
     """No message repeats it: where it is malformed, any part may be the password."""
-    if not _SCHEME.match(url) or not url.isprintable():
+    # libpq would stop reading at a NUL, and go to its default database.
+    if not _SCHEME.match(url) or not url.isprintable() or "%00" in url:
         raise InputError(f"the ledger's URL is not understood: write {FORMS}")
     if url.startswith("sqlite") and not url.startswith("sqlite:////"):
         raise InputError("an SQLite ledger needs a full path, so four slashes: sqlite:////PATH")

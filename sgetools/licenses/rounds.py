@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from sgetools.core.errors import unknown
+from sgetools.core.errors import NotAdminHostError, unknown
 from sgetools.core.plan import Plan
 from sgetools.engine.cell import Cell
 from sgetools.engine.config import set_values_command
 from sgetools.engine.field_values import same_value
+from sgetools.engine.hosts import parse_host_offers
 from sgetools.licenses.allotments import LedgerLink, saved_allotments
 from sgetools.licenses.count import Count, count_licenses
 from sgetools.licenses.holders import Holder, list_holders
@@ -41,9 +43,11 @@ class Round:
     allotments: Mapping[str, Allotment] = field(default_factory=dict, repr=False)
     """What the ledger last gave this cell, by NAME@SERVER. By default, as it was saved."""
     ledger_problem: str = ""
+    refusal: NotAdminHostError | None = field(default=None, repr=False)
+    """Why nothing can be set from this host. `values` are then worked out from qhost."""
 
     def __post_init__(self) -> None:
-        if not self.allotments:
+        if not self.allotments and self.settings.remotes:
             object.__setattr__(self, "allotments", saved_allotments(self.cell, self.settings))
 
     @cached_property
@@ -95,6 +99,8 @@ class Round:
 
     def apply(self, link: LedgerLink | None = None) -> Round:
         """Take this cell's shares from the ledger, and set the counts. Returns what was set."""
+        if self.refusal:
+            raise self.refusal
         if not self.settings.remotes:
             return self._set()
         if link is None:
@@ -159,31 +165,47 @@ def take_round(
     settings: LicenseSettings | None = None,
     *,
     waiting: bool = False,
+    values: bool = True,
     poller: Poller | None = None,
 ) -> Round:
     """Ask everything at once. `waiting` adds the waiting jobs, which no capacity depends on.
 
     A server that cannot be read has no tokens. A qmaster that cannot be read raises. Remote
-    licences have their last shares, until `consult` or `apply` asks the ledger.
+    licences have their last shares, until `consult` or `apply` asks the ledger. Without `values`,
+    Grid Engine's present counts are not read, and the round is good only for its `counts`.
     """
     settings = settings or require_settings(cell)
     with ThreadPoolExecutor(2) as pool, Poller(settings, cell.runner.environ) as once:
         answers = pool.submit((poller or once).read)
-        values = pool.submit(cell.config.complex_values)
+        present = pool.submit(lambda: cell.config.complex_values() if values else {})
         jobs, listing = read_jobs(cell.runner, "prs" if waiting else "rs")
         report, time = answers.result()
-        return Round(cell, settings, time, report, jobs, values.result(), listing)
+    taken = Round(cell, settings, time, report, jobs, {}, listing)
+    try:
+        return dataclasses.replace(taken, values=present.result())
+    except NotAdminHostError as error:
+        return dataclasses.replace(taken, values=_values_from_qhost(taken), refusal=error)
+
+
+def _values_from_qhost(taken: Round) -> dict[str, str]:
+    """A capacity is what is left, and what jobs hold."""
+    offers = parse_host_offers(taken.cell.runner.run("qhost", "-F", "-xml").stdout)
+    return {
+        name: str(round(float(left.value)) + taken.counts[name].intern)
+        for name, left in offers.get("global", {}).items()
+        if name in taken.counts and re.fullmatch(r"-?[0-9]+(\.[0-9]*)?", left.value)
+    }
 
 
 def plan_limits(cell: Cell, limits: Mapping[str, int | None]) -> Plan:
     """Save these limits, None lifting one, and set the capacities that follow from them."""
-    settings = require_settings(cell)
-    licenses = dict(settings.licenses)
+    saved = require_settings(cell)
+    licenses = dict(saved.licenses)
     for name, limit in limits.items():
         if name not in licenses:
             raise unknown("licence", name, licenses)
         licenses[name] = dataclasses.replace(licenses[name], limit=limit)
-    settings = dataclasses.replace(settings, licenses=licenses)
+    settings = dataclasses.replace(saved, licenses=licenses)
     changes = take_round(cell, settings).changes
-    plan = plan_save(cell, settings) + cell.config.plan_complex_values(changes)
+    plan = plan_save(cell, settings, saved) + cell.config.plan_complex_values(changes)
     return cell.config.as_manager(plan)

@@ -7,14 +7,14 @@ import logging
 import os
 import re
 import select
-import signal
 import subprocess
 import time
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 
 from sgetools.core.errors import InputError
 from sgetools.core.process import shell_status
+from sgetools.core.signals import signals_held
 from sgetools.licenses import requeue
 
 log = logging.getLogger(__name__)
@@ -77,7 +77,7 @@ def run_licensed(
 def _run(command: Sequence[str]) -> tuple[int, str]:
     """Passes its output on as it comes. Returns its return code and its last words."""
     pipe = subprocess.PIPE
-    with _signals_held() as received:
+    with signals_held() as received:
         try:
             process = subprocess.Popen(command, stdout=pipe, stderr=pipe, close_fds=False)
         except OSError as error:
@@ -101,23 +101,3 @@ def _run(command: Sequence[str]) -> tuple[int, str]:
                     while data:
                         data = data[os.write(targets[source], data) :]
     return code, b"\n".join(tails.values()).decode(errors="replace")
-
-
-@contextmanager
-def _signals_held() -> Iterator[list[int]]:
-    """Gives those to pass on. Grid Engine's warnings and Ctrl-C reach the whole group anyway."""
-    passed_on = (signal.SIGTERM, signal.SIGHUP)
-    shared = (signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2, signal.SIGXCPU)
-    received: list[int] = []
-
-    def handle(number: int, frame: object) -> None:
-        if number in passed_on:
-            received.append(number)
-
-    heeded = [n for n in passed_on + shared if signal.getsignal(n) != signal.SIG_IGN]
-    before = {number: signal.signal(number, handle) for number in heeded}
-    try:
-        yield received
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

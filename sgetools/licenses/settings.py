@@ -10,7 +10,7 @@ from typing import Any
 
 from sgetools.core.errors import InputError
 from sgetools.core.files import plan_write, read_text
-from sgetools.core.plan import Plan
+from sgetools.core.plan import Plan, stale
 from sgetools.core.settings import check_keys, parse_settings
 from sgetools.engine.cell import Cell
 from sgetools.licenses.ledger_url import check_public_url
@@ -210,12 +210,23 @@ def _check_license(name: str, license: License, settings: LicenseSettings) -> No
             raise InputError(f"{element} is remote, and cannot be an element")
 
 
-def plan_save(cell: Cell, settings: LicenseSettings) -> Plan:
-    """Changes only the values that differ, so that the admin's comments stay."""
+def plan_unchanged(cell: Cell, *expected: LicenseSettings) -> Plan:
+    """Refuses the plan that it is part of, unless the settings are still one of these."""
+
+    def check() -> None:
+        if load_settings(cell) not in expected:
+            raise stale(settings_path(cell))
+
+    return Plan(checks=(check,))
+
+
+def plan_save(cell: Cell, settings: LicenseSettings, before: LicenseSettings) -> Plan:
+    """`settings` were made from `before`. Only values that differ change, so comments stay."""
     path = settings_path(cell)
     check_settings(settings)
+    plan = plan_unchanged(cell, before, settings)
     if path.exists() and load_settings(cell) == settings:
-        return Plan()
+        return plan
     import tomlkit
 
     document = tomlkit.parse(read_text(path) if path.exists() else "")
@@ -229,7 +240,7 @@ def plan_save(cell: Cell, settings: LicenseSettings) -> Plan:
         _update(entry, license)
         if name not in entries:
             entries[name] = entry
-    return plan_write(path, tomlkit.dumps(document))
+    return plan + plan_write(path, tomlkit.dumps(document))
 
 
 def _frozen(table: Mapping[str, Any]) -> dict[str, Any]:

@@ -79,7 +79,7 @@ def recent_status(cell: Cell, settings: LicenseSettings, names: Iterable[str]) -
     """Good for the totals and free tokens of these complexes, and cheaper than `read_status`."""
     if status := daemon_status(cell):
         return status
-    taken = take_round(cell, settings)
+    taken = take_round(cell, settings, values=False)
     return Status.of(taken.consult() if any(settings.licenses[n].remote for n in names) else taken)
 
 

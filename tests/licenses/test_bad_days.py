@@ -3,8 +3,8 @@
 import pytest
 from support import AS_ADA, SGETOOLS, needs_root
 
-from sgetools.core.errors import InputError
-from sgetools.licenses import load_settings, plan_remove, prepare_bootstrap, take_round
+from sgetools.core.errors import ConflictError, InputError
+from sgetools.licenses import load_settings, plan_limits, plan_remove, prepare_bootstrap, take_round
 from sgetools.licenses.settings import settings_path
 
 CHANGES = (["limit", "cfd=1"], ["bootstrap", "--local", "own=1"], ["remove", "fea"])
@@ -64,6 +64,32 @@ def test_a_removal_that_was_killed_is_finished_by_the_next(cell, steps_taken):
     plan_remove(cell).apply()
     assert (state(cell), cell.config.get("config")["prolog"].lower()) == before
     assert not settings_path(cell).parent.exists()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda cell: prepare_bootstrap(cell, local={"own": 1}).plan(),
+        lambda cell: plan_limits(cell, {"fea": 2}),
+        lambda cell: plan_remove(cell, ["fea"]),
+        plan_remove,
+    ],
+    ids=["bootstrap", "limit", "remove one", "remove all"],
+)
+def test_another_admins_change_is_not_overwritten(counted, change, monkeypatch):
+    def meanwhile(*arguments):
+        monkeypatch.setattr(counted.config, "complex_values", read)
+        plan_limits(counted, {"cfd": 1}).apply()
+        return read(*arguments)
+
+    read = counted.config.complex_values  # Each asks for them soon after it has the settings.
+    monkeypatch.setattr(counted.config, "complex_values", meanwhile)
+    with pytest.raises(ConflictError, match="run the command again"):
+        change(counted).apply()
+    assert {name: lic.limit for name, lic in state(counted)[0].licenses.items()} == {
+        "cfd": 1,
+        "fea": None,
+    }
 
 
 def test_a_removal_minds_sums_and_jobs(counted):

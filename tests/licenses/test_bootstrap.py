@@ -130,9 +130,12 @@ def test_a_sites_own_counter_is_adopted_only_as_it_is_meant(cell):
 
 @pytest.mark.parametrize("steps_taken", [1, 2])
 def test_a_run_that_was_killed_is_finished_by_the_next(cell, steps_taken):
-    plan = prepare_bootstrap(cell).plan()
+    first = prepare_bootstrap(cell)
+    plan = first.plan()
     dataclasses.replace(plan, steps=plan.steps[:steps_taken]).apply()
     prepare_bootstrap(cell).plan().apply()
+    for name, row in first.complexes.items():
+        assert cell.config.get("complex", name)["shortcut"] == row["shortcut"] != name
     assert cell.config.complex_values() == {"impact_glide": "40", "impact_main": "20"}
     assert not any(license.adopted for license in load_settings(cell).licenses.values())
 

@@ -18,9 +18,10 @@ from postgres import PASSWORD
 from support import AWKWARD, SGETOOLS
 
 from sgetools.cli.main import root
-from sgetools.core.errors import InputError
+from sgetools.core.errors import ConflictError, InputError
 from sgetools.licenses import Ledger, LedgerError
 from sgetools.licenses.database import Database
+from sgetools.licenses.identity import Identity
 from sgetools.licenses.shares import Use
 
 
@@ -128,6 +129,40 @@ def test_tokens_change_hands_only_once_they_are_given_up(ledger):
     ledger.modify("cfd", "db", clusters=["a"], allowed=0)
     ledger.modify("cfd", "db", clusters=["b"], allowed=100)
     assert granted("b", 65) == 100
+
+
+def test_a_deleted_share_is_held_until_it_is_given_up(ledger):
+    def granted(cluster, holds):
+        return ledger.exchange(cluster, {"cfd@db": Use(holds=holds)})["cfd@db"].granted
+
+    ledger.add("cfd", "db", count=100, clusters=["a", "b"], allowed=50)
+    assert (granted("a", 0), granted("b", 0)) == (50, 50)
+    assert "a holds 50 until" in run("resource delete cfd --server db --cluster a")
+    ledger.modify("cfd", "db", clusters=["b"], allowed=100)
+    assert (allocated(), totals()) == ({"cfd": 100}, {("cfd", "b"): 100})
+    assert (granted("b", 50), granted("a", 30), granted("b", 50)) == (50, 0, 70)
+    assert "--force" in run("resource delete cfd --server db --cluster a", status=2)
+    assert "30 that a held" in run("resource delete cfd --server db --cluster a --force")
+    assert granted("b", 70) == 100
+
+    ledger.delete("cfd", "db")
+    assert "b holds 100" in ledger.add("cfd", "db", count=100, clusters=["a"], allowed=100)
+    assert (granted("a", 0), granted("b", 0), granted("a", 0)) == (0, 0, 100)
+    ledger.delete("cfd", "db", force=True)
+    ledger.add("cfd", "db", count=100, clusters=["b"], allowed=100)
+    assert granted("b", 0) == 100
+
+
+def test_a_name_follows_its_cell_and_no_other(ledger):
+    ledger.add("cfd", "db", count=100, clusters=["a"], allowed=50)
+    first, failed_over = Identity("x", ("m1",)), Identity("x", ("m1", "m2"))
+    for cell in (first, failed_over, Identity("x", ("m2", "m1")), failed_over):
+        assert ledger.exchange("a", {"cfd@db": Use()}, cell=cell)["cfd@db"].granted == 50
+    # The second has not seen the failover, so it is a copy that lives on.
+    for other in (Identity("y", ("m2",)), first):
+        with pytest.raises(ConflictError, match="whose qmaster is m2"):
+            ledger.exchange("a", {"cfd@db": Use(used=9)}, cell=other)
+    assert ledger.licenses("a")[0].used == 0
 
 
 def test_a_refused_change_or_a_dry_run_changes_nothing(url):
@@ -238,6 +273,8 @@ def test_a_later_schema_is_refused(ledger, url):
         "postgresql://ledger:x@{}@/postgres?host={}",
         "postgresql://ledger:{}/postgres?host={}",
         "postgresql://ledger:x/{}@/postgres?host={}",
+        "postgresql://ledger@/missing?pwd={}&host={}",
+        "postgresql://ledger:{}@no..name/postgres?application_name={}",
         "postgresql:/ledger:{}@/postgres?host={}",
         "user=ledger password={} host={}",
     ],

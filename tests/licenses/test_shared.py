@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from contextlib import closing
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pytest
 from postgres import PASSWORD
 from support import AS_ADA, SGETOOLS, needs_root, wait_running, wait_until
 
-from sgetools.core.errors import InputError
+from sgetools.core.errors import ConflictError, InputError
 from sgetools.licenses import (
     LedgerError,
     LicenseDaemon,
@@ -17,6 +18,7 @@ from sgetools.licenses import (
     request_licenses,
     take_round,
 )
+from sgetools.licenses.identity import read_identity
 from sgetools.licenses.settings import settings_path
 
 on_postgresql = pytest.mark.parametrize("url", ["postgresql"], indirect=True)
@@ -108,6 +110,34 @@ def test_two_cells_hand_a_share_over_within_a_round(sge_fresh_sandbox, shared, s
     with server.checkout("CFD", 30, host="desktop"):
         assert sum(one_round()) <= 70
         assert one_round() == (14, 56)
+
+
+@pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+def test_a_second_cell_gets_a_name_only_by_taking_it_over(sge_fresh_sandbox, cli, shared, ledger):
+    other = sge_fresh_sandbox.cell
+    with pytest.raises(ConflictError, match="belongs to another cell"):
+        join(other, "a", lmutil=take_round(shared).settings.lmutil)
+    assert (settings_path(other).exists(), other.config.complex_values()) == (False, {})
+    shutil.copytree(settings_path(shared).parent, settings_path(other).parent)
+    with pytest.raises(ConflictError, match="--take-over"):
+        prepare_bootstrap(other).plan().apply()
+    assert not take_round(shared).apply().problems
+
+    prepare_bootstrap(other).plan(take_over=True).apply()
+    assert "belongs to another cell" in cli("license", "sync", status=1).stderr
+    assert (capacity(shared), capacity(other)) == (0, 50)
+    assert "belongs to another cell" in cli("license", "bootstrap", status=1).stderr
+    cli("license", "bootstrap", "--take-over")
+    take_round(other).apply()
+    assert (capacity(shared), capacity(other)) == (50, 0)
+    assert [change.resource for change in ledger.history()[1:]] == ["cluster a"] * 2
+
+
+def test_a_cell_stays_the_same_when_its_qmaster_moves(fake_cell):
+    token = read_identity(fake_cell, keep=True).token
+    for text in ("spare\n", ""):
+        (fake_cell.common / "act_qmaster").write_text(text)
+        assert read_identity(fake_cell, keep=True) == (token, ("head", "spare"))
 
 
 @on_postgresql

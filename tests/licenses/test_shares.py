@@ -91,6 +91,11 @@ def test_moves(waiters, free, passed, moved):
     assert {waiter.id: choice for waiter, choice in plan_moves(queue, free, passed)} == moved
 
 
+def test_an_array_that_must_run_dry_keeps_no_tokens_from_the_jobs_behind_it():
+    queue = [Waiter(1, (A, B), A, 50, 1), Waiter(2, (A, B), A)]
+    assert [waiter.id for waiter, _ in plan_moves(queue, {"b": 9}, {})] == [1, 2]
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -103,6 +108,8 @@ def test_moves(waiters, free, passed, moved):
         ('[licenses.a]\ntotal = 1\nserver = "1@lic"', "name the feature"),
         ('ledger = "postgresql://me:hush@db/x"', "cannot hold a password"),
         ('ledger = "postgresql://me@db/x?password=hush"', "cannot hold a password"),
+        ('ledger = "postgresql://me@db/x?pwd=hush"', "cannot hold a password"),
+        ('ledger = "postgresql://me%00@db/x"', "not understood"),
         ('lmutil = "a\\u0000"', "NUL"),
         ("[licenses.a]\ntotal = 99999999999", "at most"),
         ('ledger = "sqlite:///relative.db"', "full path"),

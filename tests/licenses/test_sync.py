@@ -5,6 +5,7 @@ from support import wait_running, wait_until
 
 from sgetools.licenses import load_settings, prepare_bootstrap, take_round
 from sgetools.licenses.settings import settings_path
+from sgetools.licenses.status import status_path
 from sgetools.parallel import plan_install
 
 
@@ -119,3 +120,10 @@ def test_tracked_internal_and_derived_from_the_settings(cli, counted, server):
     cli("license", "remove")
     assert (counted.config.complex_values(), load_settings(counted).licenses) == ({}, {})
     assert "bootstrap" in cli("license", "sync", status=2).stderr
+
+
+def test_the_status_of_an_earlier_daemon_is_passed_over(cli, counted):
+    row = dict.fromkeys(("total", "extern", "intern", "waiting", "free", "capacity"), 0)
+    saved = {"version": 1, "expires": 2**40, "time": 0, "licenses": {"cfd": row}, "problems": []}
+    status_path(counted).write_text(json.dumps(saved))
+    assert [(row["name"], row["free"]) for row in shown(cli, "show")] == [("cfd", 4), ("fea", 6)]
