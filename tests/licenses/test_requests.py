@@ -153,7 +153,9 @@ def test_a_job_that_is_put_off_is_not_in_the_way(local, daemon, start):
     job = ask(local, "fluent|ansys:100")
     blocker.delete()
     wait_until(lambda: daemon.step() and job.done())
-    assert (given(job), later.details().requests) == ("ansys:100", {"fluent": "1"})
+    (left,) = local.jobs(state="pending", requests=True)
+    assert (given(job), left.id, left.requests) == ("ansys:100", later.id, (("fluent", "1"),))
+    assert not daemon.status.problems
 
 
 def test_a_request_that_qstat_garbles_is_not_written_back(local, daemon):
