@@ -11,6 +11,7 @@ from pathlib import Path
 from benchmarks.timing import SGETOOLS, Row, command, duration, inside, medians, speedup
 from sgetools import Cell
 from sgetools.licenses import Ledger, LicenseDaemon, prepare_bootstrap, request_licenses
+from sgetools.licenses.identity import read_identity
 from sgetools.licenses.settings import settings_path
 from sgetools.sandbox import Sandbox
 from tests.postgres import Postgres
@@ -111,6 +112,8 @@ def rounds(kind, url, size, mapped):
             (common / file).symlink_to(cell.common / file)
         (common / "sgetools/licenses.toml").write_text(text)
         daemons.append(LicenseDaemon(Cell(name=name), 3600))
+    with Ledger(url) as ledger:  # The last size's sandbox had the name.
+        ledger.claim("c7", read_identity(daemons[0].cell, keep=True), take_over=True)
     medians(*(daemon.step for daemon in daemons), rounds=3)
     _, with_ledger, without = medians(answer, *(daemon.step for daemon in daemons), rounds=31)
     assert not any(daemon.status.problems or daemon.latest.changes for daemon in daemons)
