@@ -16,7 +16,7 @@ from sgetools.admin.accounting_files import HistoryFile, find_files
 from sgetools.admin.job_search import find_job
 from sgetools.admin.name_filters import Names, as_names
 from sgetools.admin.usage_figures import JobUsage, Usage, job_usage
-from sgetools.core.errors import InputError, NotFoundError, SgeToolsError, unknown
+from sgetools.core.errors import InputError, NotFoundError, SgeToolsError, how_to_install, unknown
 from sgetools.engine.times import parse_moment, parse_period
 
 if TYPE_CHECKING:
@@ -99,7 +99,7 @@ class UsageHistory:
         _check(list(keys), list(where), bool(licenses), running)
         period = _period(since, until, during)
         if not find_spec("polars"):
-            raise SgeToolsError("totals need an extra: pip install 'sgetools[usage]'")
+            raise SgeToolsError(f"totals need an extra: {how_to_install('usage')}")
         from sgetools.admin.usage_totals import Totals
 
         counted = self._licenses(as_names(licenses)) if "license" in keys else []

@@ -23,7 +23,7 @@ from sgetools.arrays.inputs import Records
 from sgetools.arrays.pace import Pace
 from sgetools.arrays.queue_view import QueueView
 from sgetools.arrays.submit import submit_array
-from sgetools.core.errors import InputError, SgeToolsError
+from sgetools.core.errors import InputError, SgeToolsError, how_to_install
 from sgetools.core.files import StrPath
 from sgetools.engine.cell import Cell
 from sgetools.engine.qsub import may_be_queued
@@ -53,7 +53,7 @@ class Executor(concurrent.futures.Executor):
             import cloudpickle  # type: ignore[import-untyped]
         except ImportError:
             raise SgeToolsError(
-                "the Executor needs cloudpickle: pip install 'sgetools[executor]'"
+                f"the Executor needs cloudpickle: {how_to_install('executor')}"
             ) from None
         self._dumps = cloudpickle.dumps
         self._view = QueueView(cell or Cell())

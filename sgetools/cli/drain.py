@@ -8,7 +8,6 @@ from sgetools.admin import draining
 from sgetools.cli import options
 from sgetools.cli.output import carry_out, print_json, print_table, say
 from sgetools.cli.status import print_jobs
-from sgetools.core.units import parse_duration
 from sgetools.engine.cell import Cell
 from sgetools.engine.closing import closed_hosts
 
@@ -16,19 +15,18 @@ from sgetools.engine.closing import closed_hosts
 @click.command()
 @click.argument("host", required=False)
 @click.option("--wait", is_flag=True, help="Wait until its last job has ended.")
-@click.option("--timeout", metavar="DURATION", help="Wait, but no longer than this: 90m.")
+@click.option("--timeout", type=options.Duration(), help="Wait, but no longer than this: 90m.")
 @click.option("--undo", is_flag=True, help="Reopen the queues that a drain closed.")
 @options.dry_run
 @options.as_json
 def drain(
-    host: str | None, wait: bool, timeout: str | None, undo: bool, dry_run: bool, as_json: bool
+    host: str | None, wait: bool, timeout: float | None, undo: bool, dry_run: bool, as_json: bool
 ) -> None:
     """Close HOST to new jobs, and show what still runs there. Without HOST, list closed hosts.
 
     Example: sgetools drain node7 --wait
     """
-    seconds = None if timeout is None else parse_duration(timeout)
-    wait = wait or seconds is not None
+    wait = wait or timeout is not None
     if undo and wait:
         raise click.UsageError("--undo has nothing to wait for")
     if host is None and (undo or wait):
@@ -46,7 +44,7 @@ def drain(
         else:
             say(f"No job runs on {host}.")
         if wait and rows and not dry_run:
-            draining.wait_until_drained(cell, host, seconds, lambda left: say(f"{len(left)} left"))
+            draining.wait_until_drained(cell, host, timeout, lambda left: say(f"{len(left)} left"))
             say(f"No job runs on {host}.")
 
 

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from datetime import datetime
 from importlib import import_module
-from typing import Any
 
 import click
 
@@ -16,13 +14,6 @@ _MODULES = {
     **dict.fromkeys(("check", "run"), "license_job"),
     "resource": "license_resource",
 }
-
-
-class Seconds(click.FloatRange):
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        if math.isnan(seconds := super().convert(value, param, ctx)):
-            self.fail(f"{value} is not a number of seconds.", param, ctx)
-        return seconds
 
 
 def local_time(moment: datetime | None) -> str:

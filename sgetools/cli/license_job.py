@@ -9,7 +9,6 @@ import click
 
 from sgetools import licenses
 from sgetools.cli import options
-from sgetools.cli.license import Seconds
 from sgetools.engine.cell import Cell
 
 
@@ -17,7 +16,7 @@ from sgetools.engine.cell import Cell
 @click.option("--tries", type=click.IntRange(1), default=20, show_default=True)
 @click.option(
     "--pause",
-    type=Seconds(0, 86400),
+    type=options.Duration(0, 86400),
     default=1,
     help="Seconds after the first refusal; it doubles up to 30.  [default: 1]",
 )

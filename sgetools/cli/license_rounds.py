@@ -9,7 +9,6 @@ import click
 
 from sgetools import licenses
 from sgetools.cli import options
-from sgetools.cli.license import Seconds
 from sgetools.cli.output import print_text, say
 from sgetools.engine.cell import Cell
 
@@ -40,7 +39,7 @@ def sync(dry_run: bool) -> None:
 @click.command()
 @click.option(
     "--interval",
-    type=Seconds(0.05, 86400),
+    type=options.Duration(0.05, 86400),
     help="Seconds between rounds.  [default: as saved, else 5]",
 )
 @click.option(

@@ -8,7 +8,6 @@ import click
 
 from sgetools import licenses
 from sgetools.cli import options
-from sgetools.cli.license import Seconds
 from sgetools.cli.output import carry_out, print_json, print_table, print_text, say
 from sgetools.core.errors import NoCellError
 from sgetools.engine.cell import Cell
@@ -64,7 +63,7 @@ def _quantities(ctx: click.Context, param: click.Parameter, texts: list[str]) ->
     callback=options.assignments("TYPE=PROGRAM", commas=False),
     help="What asks servers of another type.  [default: the vendor's, on PATH]",
 )
-@click.option("--timeout", type=Seconds(0.1, 3600), help="Seconds.  [default: 10]")
+@click.option("--timeout", type=options.Duration(0.1, 3600), help="For a server.  [default: 10s]")
 @click.option(
     "--import",
     "qlicserver_config",

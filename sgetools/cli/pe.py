@@ -151,7 +151,9 @@ def remove(name: str, dry_run: bool) -> None:
 @click.option("--user", help="Submit as this user.  [default: SUDO_USER, or you]")
 @click.option("--dir", "folder", metavar="DIR", help="A shared folder.  [default: this, or home]")
 @click.option("--slots", type=click.IntRange(1), help="[default: enough for two hosts]")
-@click.option("--timeout", type=click.FloatRange(1), default=120, help="Seconds for jobs to start.")
+@click.option(
+    "--timeout", type=options.Duration(1), default=120, help="For jobs to start.  [default: 2m]"
+)
 @options.as_json
 def verify(name: str, as_json: bool, **settings: Any) -> None:
     """Check a PE, ours or not, by running a small job in it. Exits 1 if a check fails.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable, Sequence
 
 
@@ -75,6 +76,11 @@ class SupersededError(SgeToolsError):
 
 class SandboxError(SgeToolsError):
     """A sandbox cannot be started or found."""
+
+
+def how_to_install(extra: str) -> str:
+    """With this Python's pip, to which the name means the copy that is installed."""
+    return f"{sys.executable} -m pip install 'sgetools[{extra}]'"
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> InputError:

@@ -49,6 +49,18 @@ def write_atomically(path: Path, data: bytes, mode: int = 0o644) -> None:
             raise
 
 
+def create_file(path: Path, data: bytes, mode: int) -> None:
+    """Of several who try at once, the first wins, and nobody sees a part of it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+    write_atomically(draft, data, mode)
+    try:
+        with suppress(FileExistsError):
+            os.link(draft, path)
+    finally:
+        draft.unlink()
+
+
 @contextmanager
 def naming(path: StrPath) -> Iterator[None]:
     """An OSError names this path. That of a full disk would name none."""

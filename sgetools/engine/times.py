@@ -22,6 +22,8 @@ def parse_time(text: str | None) -> datetime | None:
     """Epoch seconds, milliseconds or microseconds, or a date in this machine's zone."""
     if not text or text in ("0", "-/-"):
         return None
+    if re.fullmatch(r"-[0-9]{1,10}", text):  # qstat prints times after 2038 as signed 32 bits.
+        text = str(int(text) + 2**32)
     if text.isdigit():
         number = int(text)
         scale = 10**6 if number < 10**11 else 10**3 if number < 10**14 else 1

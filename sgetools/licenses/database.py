@@ -7,10 +7,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from sgetools.core.errors import InputError
-from sgetools.licenses.ledger_url import FORMS, LedgerError, check_url, create_file, has_password
+from sgetools.core.errors import InputError, how_to_install
+from sgetools.core.files import create_file
+from sgetools.licenses.ledger_url import FORMS, LedgerError, check_url, has_password
 
-_NO_EXTRA = "the ledger needs more packages: pip install 'sgetools[ledger]'"
+_NO_EXTRA = f"the ledger needs more packages: {how_to_install('ledger')}"
 try:
     import sqlalchemy as sql
 except ImportError:

@@ -7,10 +7,9 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from sgetools.core.files import write_atomically
+from sgetools.core.files import create_file, write_atomically
 from sgetools.core.records import read_record
 from sgetools.engine.cell import Cell
-from sgetools.licenses.ledger_url import create_file
 
 IDENTITY_VERSION = 1
 _REMEDY = "delete it, and run sgetools license bootstrap --take-over"

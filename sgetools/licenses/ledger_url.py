@@ -5,11 +5,9 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 
 from sgetools.core.errors import InputError, SgeToolsError
-from sgetools.core.files import write_atomically
 
 VARIABLE = "SGETOOLS_LEDGER"
 FORMS = "sqlite:////FULL/PATH or postgresql://USER@HOST/DATABASE"
@@ -30,18 +28,6 @@ def ledger_url(saved: str, common: Path | None, environ: Mapping[str, str] = os.
 
         common = platformdirs.user_data_path("sgetools")
     return f"sqlite:///{common}/sgetools-ledger.sqlite"
-
-
-def create_file(path: Path, data: bytes, mode: int) -> None:
-    """Of several who try at once, the first wins, and nobody sees a part of it."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
-    write_atomically(draft, data, mode)
-    try:
-        with suppress(FileExistsError):
-            os.link(draft, path)
-    finally:
-        draft.unlink()
 
 
 def has_password(url: str) -> bool:

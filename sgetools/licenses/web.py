@@ -13,7 +13,7 @@ from importlib.util import find_spec
 from socketserver import ThreadingTCPServer
 from typing import TYPE_CHECKING, Any
 
-from sgetools.core.errors import InputError, SgeToolsError
+from sgetools.core.errors import InputError, SgeToolsError, how_to_install
 from sgetools.core.render import render
 from sgetools.licenses.status import FIGURES, Status
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_NO_METRICS = "there are no metrics until you run: pip install 'sgetools[metrics]'"
+_NO_METRICS = f"there are no metrics until you run: {how_to_install('metrics')}"
 _MEANINGS = {
     "total": "Tokens that the servers have.",
     "limit": "The most that the cluster may use.",

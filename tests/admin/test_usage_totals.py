@@ -18,7 +18,7 @@ from sgetools.admin import usage_frames
 from sgetools.admin.usage_figures import FIGURES
 from sgetools.admin.usage_history import UsageHistory
 from sgetools.core.errors import InputError
-from sgetools.engine.times import parse_moment, parse_period
+from sgetools.engine.times import parse_moment, parse_period, parse_time
 
 
 @pytest.fixture(scope="module")
@@ -210,3 +210,7 @@ def test_times_as_people_and_qacct_write_them():
         assert parse_moment(text) == datetime(2026, 3, 1, 9, 5).astimezone()
     with pytest.raises(InputError, match="minutes or months"):
         parse_moment("6m")
+
+
+def test_a_time_after_2038():
+    assert parse_time("-1202365696") == datetime(2068, 1, 1, tzinfo=timezone.utc)

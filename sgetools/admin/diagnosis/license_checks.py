@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 from sgetools.admin.diagnosis.findings import Finding, warning
 from sgetools.admin.diagnosis.phrases import listed
 from sgetools.admin.diagnosis.survey import Survey
-from sgetools.core.errors import InputError, NotAuthorizedError
+from sgetools.core.errors import InputError
 from sgetools.licenses.settings import load_settings
 from sgetools.licenses.status import read_status
 
@@ -21,10 +20,7 @@ def check_licenses(survey: Survey) -> Iterator[Finding]:
         return
     if not licenses:
         return
-    status = None
-    with suppress(NotAuthorizedError):  # Without a daemon it needs qconf.
-        status = read_status(survey.cell)
-    status = status if status and status.from_daemon else None
+    status = latest if (latest := read_status(survey.cell)).from_daemon else None
     taken = None if status else survey.license_round
     for problem in status.problems if status else taken.problems if taken else ():
         remedy = "Mend that. To see what the servers say:"

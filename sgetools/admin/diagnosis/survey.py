@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -192,33 +191,15 @@ class Survey:
     @cached_property
     def license_round(self) -> Round | None:
         """None where this host cannot ask the servers."""
+        from sgetools.licenses.rounds import take_round
+
         with attempt("the licence servers", self.unchecked):
-            taken = self._take_round()
+            taken = take_round(self.cell, self.license_settings)
             faults = [f for s in taken.report.sections if s.is_local_fault for f in s.failures]
             if not faults:
                 return taken
             self.unchecked.append(f"the licence servers ({faults[0]})")
         return None
-
-    def _take_round(self) -> Round:
-        from sgetools.licenses.jobs import read_jobs
-        from sgetools.licenses.rounds import Round, take_round
-        from sgetools.licenses.servers import Poller
-
-        cell, settings = self.cell, self.license_settings
-        if self.has_config:
-            return take_round(cell, settings)
-        with Poller(settings, cell.runner.environ) as poller:
-            report, time = poller.read()
-        taken = Round(cell, settings, time, report, read_jobs(cell.runner, "rs")[0], {})
-        # A capacity is what is left, and what jobs hold.
-        left = parse_host_offers(cell.runner.run("qhost", "-F", "-xml").stdout)["global"]
-        values = {
-            name: str(round(amount(left[name].value) or 0) + count.intern)
-            for name, count in taken.counts.items()
-            if name in left
-        }
-        return dataclasses.replace(taken, values=values)
 
     def license_ceiling(self, name: str) -> str | None:
         """The most that jobs can ever have of a licence; None unless its servers all answer."""
