@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import logging
-import sys
 import time
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
@@ -12,7 +11,7 @@ from contextlib import ExitStack, suppress
 from sgetools.core.daemon import Complaints, Loop, PidLock
 from sgetools.core.errors import SgeToolsError
 from sgetools.core.files import read_text
-from sgetools.core.render import render
+from sgetools.core.systemd import render_unit
 from sgetools.engine.cell import Cell
 from sgetools.engine.qstat import list_jobs
 from sgetools.licenses.allotments import LedgerLink
@@ -141,16 +140,5 @@ def systemd_unit(cell: Cell, arguments: list[str]) -> str:
     if has_password(environ.get(VARIABLE, "")):  # Every user can read a unit.
         names.remove(VARIABLE)
         log.warning("Put %s=URL in %s, and let only root read that.", VARIABLE, _SECRETS)
-    command = [sys.executable, "-m", "sgetools", "license", "serve", *arguments]
-    return render(
-        "license/serve.service",
-        environment=[_unit_word(f"{name}={environ[name]}") for name in names if name in environ],
-        secrets=_SECRETS,
-        command=" ".join(_unit_word(word).replace("$", "$$") for word in command),
-    )
-
-
-def _unit_word(text: str) -> str:
-    for plain, escaped in (("\\", "\\\\"), ('"', '\\"'), ("\n", "\\n"), ("%", "%%")):
-        text = text.replace(plain, escaped)
-    return f'"{text}"'
+    command = ["license", "serve", *arguments]
+    return render_unit("license/serve.service", command, environ, names, secrets=_SECRETS)

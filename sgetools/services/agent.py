@@ -21,6 +21,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from sgetools.core.daemon import Complaints, Loop, PidLock
+from sgetools.core.systemd import render_unit
 from sgetools.engine.cell import Cell
 from sgetools.engine.location import find_program
 from sgetools.services import placement
@@ -288,17 +289,8 @@ class Agent:
 
 def systemd_unit(cell: Cell) -> str:
     """A unit that runs the agent for this cell."""
-    from sgetools.core.render import render
-    from sgetools.licenses.daemon import _unit_word
-
-    environ = cell.runner.environ
-    command = [sys.executable, "-m", "sgetools", "service", "agent"]
-    return render(
-        "service/agent.service",
-        environment=[
-            _unit_word(f"{name}={environ[name]}") for name in PASSED_ON if name in environ
-        ],
-        command=" ".join(_unit_word(word).replace("$", "$$") for word in command),
+    return render_unit(
+        "service/agent.service", ["service", "agent"], cell.runner.environ, PASSED_ON
     )
 
 
