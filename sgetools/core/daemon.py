@@ -5,6 +5,7 @@ from __future__ import annotations
 import fcntl
 import logging
 import os
+import re
 import select
 import signal
 import time
@@ -86,7 +87,8 @@ class PidLock:
             try:
                 fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                pid, _, host = os.read(self._file, 1000).decode().strip().partition(" ")
+                pid, host = _signature(self._file)
+                pid = str(_local_holder(self._file) or pid)
                 os.close(self._file)
                 raise ConflictError(
                     f"{self._what} already runs, as process {pid} on {host}: stop that one first"
@@ -118,12 +120,41 @@ class PidLock:
             try:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
             except BlockingIOError:
-                pid, _, host = file.read().strip().partition(" ")
-                if host == os.uname().nodename:
-                    os.kill(int(pid), number)
+                if pid := _local_holder(file.fileno()):
+                    os.kill(pid, number)
                     return True
         return False
 
     def _sign(self, pid: int) -> None:
         os.ftruncate(self._file, 0)
         os.pwrite(self._file, f"{pid} {os.uname().nodename}\n".encode(), 0)
+
+
+def _signature(file: int) -> tuple[str, str]:
+    pid, _, host = os.pread(file, 1000, 0).decode(errors="replace").strip().partition(" ")
+    return pid, host
+
+
+def _local_holder(file: int) -> int | None:
+    """The process that signed the file and has it open, by the pid that it has for us.
+
+    A service signs with the pid that it has in its own namespace.
+    """
+    pid, host = _signature(file)
+    if host != os.uname().nodename:
+        return None
+    has_pid = re.compile(rf"(?m)^(NSp|P)id:.*\t{re.escape(pid)}$")
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            is_named = has_pid.search((process / "status").read_text(errors="replace"))
+            if is_named and int(process.name) != os.getpid() and _has_open(process, file):
+                return int(process.name)
+    return None
+
+
+def _has_open(process: Path, file: int) -> bool:
+    for link in (process / "fd").iterdir():
+        with suppress(OSError):
+            if os.path.samestat(link.stat(), os.fstat(file)):
+                return True
+    return False
