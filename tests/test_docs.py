@@ -5,11 +5,12 @@ import runpy
 import sys
 
 import pytest
-from support import MPI_AS_ROOT, REPOSITORY
+from support import MPI_AS_ROOT, REPOSITORY, needs_root
 
 from sgetools.sandbox import Sandbox
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+FOR_ROOT = {"services.md", "ready-made-services.md", "service-names.md"}
 BLOCK = re.compile(r"(?ms)(?<!<!-- not run -->\n)^```(sh|python)\n(.*?)^```$")
 
 
@@ -23,7 +24,12 @@ def program_of(page):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=[needs_root] if page.name in FOR_ROOT else [])
+        for page in PAGES
+        if BLOCK.search(page.read_text())
+    ],
 )
 def test_examples(page):
     with Sandbox.start() as sandbox:
