@@ -54,7 +54,8 @@ class Agent:
 
     def __init__(self, cell: Cell) -> None:
         # All that is needed of the shared folder is read here: a file server may hang later.
-        settings, keys = load_settings(cell), own_keys(cell)
+        settings = load_settings(cell)
+        keys = own_keys(cell, settings)
         self._host, self._folder = this_host(), own_folder(cell)
         self._session = f"{self._host}/{os.urandom(6).hex()}"
         self._address = settings.members.get(self._host) or _own_address(settings.urls)

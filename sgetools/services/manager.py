@@ -29,7 +29,7 @@ class Services:
     def __init__(self, cell: Cell) -> None:
         self.cell = cell
         self.settings = load_settings(cell)
-        self.store = Store(self.settings, own_keys(cell), this_host())
+        self.store = Store(self.settings, own_keys(cell, self.settings), this_host())
 
     def status(self) -> Status:
         """The services, the agents and etcd's members. It also answers without a majority."""

@@ -29,8 +29,11 @@ from sgetools.services.settings import (
     DEFAULT_PORT,
     VERSION,
     KeyFiles,
+    Origin,
     Settings,
     load_settings,
+    require_agreement,
+    require_root_only,
     settings_path,
     state_folder,
     this_host,
@@ -64,6 +67,18 @@ def plan_init(
     `hosts` (`NAME` or `NAME=ADDRESS`) run etcd's members, unless the site's `etcd` is used. `also`
     are further hosts that may run an agent. The present host always gets keys.
     """
+    planner = partial(_plan_init, cell, hosts, also, port, etcd)
+    # In turns: one that failed would take away the authority on which another has built.
+    return dataclasses.replace(planner(), guards=(cell.config.locked,)).redone_by(planner)
+
+
+def _plan_init(
+    cell: Cell,
+    hosts: str | Sequence[str],
+    also: str | Sequence[str],
+    port: int | None,
+    etcd: SiteEtcd | None,
+) -> Plan:
     state = state_folder(cell)
     _require_local(cell, state)
     given = dict(item.partition("=")[::2] for item in split_list(hosts))
@@ -75,25 +90,35 @@ def plan_init(
 
     folders = {host: KeyFiles(state / host / "keys") for host in (*named, this_host())}
     authority = KeyFiles(state / this_host() / "authority")
-    plan = Plan()
-    purpose = f"{cell.common.resolve()} {sorted(settings.urls)}\n".encode(errors="replace")
-    for folder in filter(KeyFiles.exist, (authority, *folders.values())):
-        if old is None and (folder.folder / "purpose").read_bytes() != purpose:
-            raise ConflictError(
-                f"{folder.folder} is from another set-up. Delete {state} if that is no longer in "
-                "use, or else choose another folder with SGETOOLS_STATE_DIR."
-            )
+    existing = list(filter(KeyFiles.exist, (authority, *folders.values())))
+    if existing and old is None:
+        settings = _resumed(cell, settings, existing[0])
+    for folder in existing:
+        require_agreement(cell, settings, folder)
+    origin, plan = Origin(str(cell.common.resolve()), settings), Plan()
     if not settings.etcd and not authority.exist() and old is None:
-        plan += _plan_keys(authority, purpose, partial(_new_authority, settings.cluster))
+        plan += _plan_keys(authority, origin, partial(_new_authority, settings.cluster))
     for host, folder in folders.items():
         if not folder.exist():
             source = folders[this_host()] if settings.etcd else authority
             if old and not etcd and not source.exist():
                 raise ServiceError(f"{source.folder} is missing: run this where it was first run")
-            plan += _plan_keys(folder, purpose, _maker(settings, host, source, etcd))
+            plan += _plan_keys(folder, origin, _maker(settings, host, source, etcd))
     if settings != old:
         plan += plan_write(settings_path(cell), _format(settings))
     return plan + note(_instructions(state, [host for host in folders if host != this_host()]))
+
+
+def _resumed(cell: Cell, new: Settings, keys: KeyFiles) -> Settings:
+    """Under a new name, agents that still run would go unseen, and their services start again."""
+    origin = keys.origin()
+    settings = dataclasses.replace(new, cluster=origin.settings.cluster)
+    if origin.common != str(cell.common.resolve()) or not origin.agrees_with(settings):
+        raise ConflictError(
+            f"{keys.folder} is from another set-up. Delete {state_folder(cell)} if that is no "
+            "longer in use, or else choose another folder with SGETOOLS_STATE_DIR."
+        )
+    return settings
 
 
 def _new(given: Mapping[str, str], port: int | None, etcd: SiteEtcd | None) -> Settings:
@@ -200,18 +225,19 @@ def _maker(settings: Settings, host: str, source: KeyFiles, etcd: SiteEtcd | Non
     return make
 
 
-def _plan_keys(target: KeyFiles, purpose: bytes, make: _Files) -> Plan:
+def _plan_keys(target: KeyFiles, origin: Origin, make: _Files) -> Plan:
     def write(on_undo: OnUndo) -> None:
         for folder in (target.folder.parent.parent, target.folder.parent):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        require_root_only(target.folder.parent)  # In /tmp, another may have made it first.
         ca, pair = make()
-        # Whole or not at all; and of two who try at once, one fails.
+        # Whole or not at all.
         with tempfile.TemporaryDirectory(dir=target.folder.parent) as scratch:
             draft = KeyFiles(Path(scratch, "keys"))
             draft.folder.mkdir(mode=0o700)
             for path, data in zip((draft.ca, draft.certificate, draft.key), (ca, *pair)):
                 write_atomically(path, data, 0o600)
-            write_atomically(draft.folder / "purpose", purpose, 0o600)
+            write_atomically(draft.record, origin.to_bytes(), 0o600)
             draft.folder.rename(target.folder)
         on_undo(partial(shutil.rmtree, target.folder))
 

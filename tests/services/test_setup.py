@@ -1,10 +1,13 @@
+import shutil
 import stat
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from services.cluster import Cluster, Witness, until
 from support import needs_root
 
 from sgetools.services import keys
+from sgetools.services.settings import KeyFiles, load_settings
 
 pytestmark = needs_root
 HOSTS = ("--hosts", "node1,node2,node3")
@@ -36,13 +39,37 @@ def test_keys_are_private_and_a_rerun_changes_nothing(cluster):
     assert {path.parent for path in files(state).keys() - before} == {state / "db1/keys"}
 
     # As after a crash just before the last step.
-    (common / "sgetools/services.toml").unlink()
+    settings = common / "sgetools/services.toml"
+    text = settings.read_text()
+    settings.unlink()
     assert "another set-up" in cluster.cli("init", "--hosts=head,node1,node2", status=1).stderr
-    cluster.cli("init", *HOSTS)
+    cluster.cli("init", *HOSTS, "--also", "db1")
     assert before.items() <= files(state).items()
+    assert load_settings(cluster.sandbox.cell).cluster in text
 
-    (common / "sgetools/services.toml").write_text("version = 2\n")
+    # The cell's admin user can write this file.
+    for old, new in (('cluster = "', 'cluster = "0'), ('"10.77.0.2"', '"10.77.0.2; }"')):
+        settings.write_text(text.replace(old, new))
+        assert "another set-up" in cluster.cli("agent", host="node1", status=1).stderr
+    assert "another set-up" in cluster.cli("init", "--also", "db2", status=1).stderr
+    settings.write_text("version = 2\n")
     assert "upgrade sgetools" in cluster.cli("list", status=2).stderr
+    settings.write_text(text)
+
+    (state / "head/keys/origin.json").write_text('{"version": 2}')
+    assert "later sgetools" in cluster.cli("list", status=1).stderr
+    shutil.chown(state / "node1", 12345)
+    assert "others than root" in cluster.cli("agent", host="node1", status=1).stderr
+
+
+def test_two_who_set_up_at_once_agree(cluster):
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda host: cluster.cli("init", *HOSTS, "--also", host), ("db1", "db2")))
+    settings = load_settings(cluster.sandbox.cell)
+    assert {"db1", "db2"} < set(settings.hosts)
+    made = [KeyFiles(cluster.sandbox.root / "state" / host / "keys") for host in settings.hosts]
+    assert all(files.origin().agrees_with(settings) for files in made)
+    assert len({files.ca.read_bytes() for files in made}) == 1
 
 
 def test_wrong_calls_and_places_leave_nothing(cluster):
