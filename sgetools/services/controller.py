@@ -6,6 +6,7 @@ It only brings the cell into line with etcd, so services outlive it and a new on
 from __future__ import annotations
 
 import logging
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,8 +18,9 @@ from sgetools.engine.cell import Cell
 from sgetools.engine.closing import closed_hosts, find_host, plan_close, plan_reopen
 from sgetools.engine.qstat import list_jobs
 from sgetools.services.definition import Definition
+from sgetools.services.errors import StoreUnreachableError
 from sgetools.services.guard import now
-from sgetools.services.lost_hosts import HostWatch
+from sgetools.services.lost_hosts import HostWatch, Report
 from sgetools.services.program import open_store, run_program
 from sgetools.services.records import Beat, Hold
 
@@ -28,6 +30,7 @@ LOST = "lost"
 _PERIOD = 0.5
 _SECONDS_BETWEEN_SURVEYS = 30
 _SECONDS_AFTER_TROUBLE = 2
+_FRESH_SECONDS = 2
 
 Closure = tuple[str, str]
 """A host, by Grid Engine's name for it, and a reason."""
@@ -36,7 +39,7 @@ Closure = tuple[str, str]
 class Controller:
     def __init__(self, cell: Cell, requeue_after: float) -> None:
         self._cell, self._store = cell, open_store(cell)
-        self._watch = HostWatch(requeue_after) if requeue_after else None
+        self._watch = HostWatch(requeue_after, self._report_of) if requeue_after else None
         self._grid_names: dict[str, str | None] = {}
         self._closed: set[Closure] = set()
         self._requeued: set[str] = set()
@@ -49,17 +52,37 @@ class Controller:
         with self._noting_trouble():
             if now() >= self._survey_due:
                 self._survey()
-            if self._watch:
-                self._watch.knock()
-            self._store.glance()
-            lost = self._watch.lost(self._last_beats()) if self._watch else set()
+            lost = self._look()
+            stale_at = now() + _FRESH_SECONDS
             self._reconcile(self._of_services() | {(host, LOST) for host in lost})
             self._requeued &= lost
             for host in lost - self._requeued:
-                if (host, LOST) in self._closed:  # Else the jobs could be sent straight back.
+                # Left open, it could get the jobs straight back. And closing may have waited
+                # minutes for the cell's lock, in which case the next round looks again first.
+                if (host, LOST) in self._closed and now() < stale_at:
                     self._requeue(host)
         self._complaints.update(self._problems)
         return _SECONDS_AFTER_TROUBLE if self._problems else _PERIOD
+
+    def _look(self) -> set[str]:
+        """Reads etcd, and returns the hosts that are lost."""
+        if self._watch and self._watch.misses_any():
+            try:
+                self._store.refresh()
+            except StoreUnreachableError:  # It is this host that is cut off.
+                self._watch.forget_silences()
+                raise
+        else:
+            self._store.glance()
+        if not self._watch:
+            return set()
+        self._watch.knock()
+        return self._watch.lost(self._last_beats())
+
+    def _report_of(self, host: str) -> Report:
+        said = self._cell.runner.run("qconf", "-se", host, check=False).stdout
+        line = re.search(r"(?m)^load_values(.*)", said.decode(errors="replace"))
+        return frozenset(re.findall(r"[^\s,]+=[^,]*", line[1] if line else ""))
 
     def _survey(self) -> None:
         self._grid_names.clear()

@@ -6,8 +6,9 @@ host is lost when its kernel has stopped answering. A refused connection is an a
 
 from __future__ import annotations
 
+import logging
 import socket
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -17,11 +18,17 @@ from sgetools.services.guard import now
 from sgetools.services.ports import knock, port_of
 from sgetools.services.settings import this_host
 
+log = logging.getLogger(__name__)
+
 UNREACHABLE_SECONDS = 90
 """A qmaster that has just started calls every host unreachable, for half a minute or more."""
 _LEAST_MISSES = 3
 _HOSTS_A_ROUND = 100
 _KNOCK_SECONDS = 0.5
+_LONGEST_GAP = 10
+
+Report = frozenset[str]
+"""The load values that the qmaster has for a host."""
 
 
 @dataclass
@@ -34,6 +41,12 @@ class Evidence:
     silent_since: float = 0.0
     unreachable_since: float | None = None
     """To the qmaster."""
+    report: Report | None = None
+    """As it was early in this silence."""
+    is_confirmed: bool = False
+
+    def end_silence(self) -> None:
+        self.misses, self.report, self.is_confirmed = 0, None, False
 
 
 def is_lost(
@@ -49,8 +62,9 @@ def is_lost(
 
 
 class HostWatch:
-    def __init__(self, after: float) -> None:
-        self._after = after
+    def __init__(self, after: float, report_of: Callable[[str], Report]) -> None:
+        self._after, self._report_of = after, report_of
+        self._knocked_at = now()
         self._hosts: dict[str, Evidence] = {}
         self._execd = port_of("sge_execd")
         # A hung execd stops answering once its backlog is full, and its jobs still run.
@@ -72,6 +86,9 @@ class HostWatch:
     def knock(self) -> None:
         """At those whose turn it is: the newly silent, then those not asked for longest."""
         began = now()
+        if began - self._knocked_at > _LONGEST_GAP:  # They may have been there in the meantime.
+            self.forget_silences()
+        self._knocked_at = began
         due = [host for host in self._hosts.values() if began - host.knocked_at >= 1 or host.misses]
         due.sort(key=lambda host: (not 0 < host.misses < _LEAST_MISSES, host.knocked_at))
         knocks = [
@@ -82,23 +99,44 @@ class HostWatch:
         for host, doors in knocks:
             host.knocked_at, host.has_execd = began, answers.get(doors[0], False)
             if any(door in answers for door in doors):
-                host.has_answered, host.misses = True, 0
+                host.has_answered = True
+                host.end_silence()
             else:
                 host.silent_since = host.silent_since if host.misses else began
                 host.misses += 1
+
+    def misses_any(self) -> bool:
+        return any(host.misses for host in self._hosts.values())
+
+    def forget_silences(self) -> None:
+        for host in self._hosts.values():
+            host.end_silence()
 
     def lost(self, last_beats: Mapping[str, float]) -> set[str]:
         others_answer = any(
             host.has_execd and short_name(name) != this_host() for name, host in self._hosts.items()
         )
-        return {
-            name
-            for name, host in self._hosts.items()
+        lost = set()
+        for name, host in self._hosts.items():
+            if host.misses >= _LEAST_MISSES and host.report is None:
+                host.report = self._report_of(name)
             # Judged as of the last knock, since the host may have returned after it.
-            if is_lost(
-                host, host.knocked_at, self._after, last_beats.get(short_name(name)), others_answer
-            )
-        }
+            beat = last_beats.get(short_name(name))
+            is_silent = is_lost(host, host.knocked_at, self._after, beat, others_answer)
+            if is_silent and self._qmaster_agrees(name, host):
+                lost.add(name)
+        return lost
+
+    def _qmaster_agrees(self, name: str, host: Evidence) -> bool:
+        """New load values show that only the way from here is broken."""
+        if not host.is_confirmed:
+            report = self._report_of(name)
+            if report - (host.report or frozenset()):
+                log.warning("%s does not answer this host, but still reports to the qmaster", name)
+                host.report, host.silent_since = report, now()
+            else:
+                host.is_confirmed = True
+        return host.is_confirmed
 
     def is_away(self, name: str) -> bool:
         """Whether it is still a host of the cell, and its execd is not known to be back."""
