@@ -107,15 +107,18 @@ def digest(definition: Definition) -> str:
 def load_definition(path: StrPath, **overrides: Any) -> Definition:
     """Read a TOML file whose keys are the fields of `Definition`. The name defaults to its own."""
     table = parse_settings(read_text(path), str(path), VERSION)
-    values = {"name": Path(path).stem.lower()}
-    values.update({key.replace("-", "_"): value for key, value in table.items()}, **overrides)
+    values: dict[str, Any] = {"name": Path(path).stem.lower()}
+    values.update({key.replace("-", "_"): value for key, value in table.items()})
+    if isinstance(variables := values.get("environment"), dict):
+        overrides["environment"] = {**variables, **overrides.get("environment", {})}
+    values.update(overrides)
     known = [item.name for item in dataclasses.fields(Definition)]
     try:
         for key in values.keys() - known:
             raise unknown("key", key, known)
         missing = [key for key in ("hosts", "user", "command") if key not in values]
         _require(not missing, f"add {' and '.join(missing)}")
-        return Definition(**values)  # type: ignore[arg-type]
+        return Definition(**values)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 

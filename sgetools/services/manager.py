@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -13,7 +14,7 @@ from sgetools.engine.cell import Cell
 from sgetools.services.definition import Definition, describe, digest, short_name
 from sgetools.services.errors import ServiceError, StoreUnreachableError
 from sgetools.services.guard import now
-from sgetools.services.records import CONTROLLER, DNS, RUNNING, Beat, Hold, Zone
+from sgetools.services.records import CONTROLLER, RUNNING, Beat, Hold, Zone
 from sgetools.services.settings import load_settings, log_path, own_folder, own_keys, this_host
 from sgetools.services.status import Status, read_status
 from sgetools.services.store import Key, Store
@@ -118,7 +119,8 @@ class Services:
         """Stop a service and forget it. Its output stays on its hosts."""
         self.refresh()
         plan = Plan()
-        if self.store.get(Definition, name):
+        # An `install dns` that was killed may have left only the zone's key.
+        if self.store.get(Definition, name) or self.store.get(Zone, name):
             plan = Plan((Step(f"stop and remove {name}", lambda on_undo: self._remove(name)),))
         if name == CONTROLLER:
             from sgetools.services.controller import plan_reopen_all
@@ -223,10 +225,10 @@ class Services:
         def decide() -> dict[Key, object]:
             if self._hold(name).session:  # Without its hold, a second instance could be started.
                 raise ConflictError(f"someone else has just started {name} again")
-            kinds = (Definition, Hold, Zone) if name == DNS else (Definition, Hold)
-            return {(kind, name): None for kind in kinds}
+            return {(kind, name): None for kind in (Definition, Hold, Zone)}
 
-        self._stop(name)
+        with suppress(InputError):  # Unknown, as someone else has just removed it.
+            self._stop(name)
         self.change(decide)
 
     def _longest_stop(self, name: str) -> float:

@@ -140,6 +140,21 @@ def test_of_two_who_define_one_name_at_once_one_wins(cluster):
     assert json.loads(cluster.cli("show", "race", "--json").stdout)["command"][1] == winner
 
 
+def test_remove_finishes_what_others_began(cluster):
+    program = """from sgetools import Cell
+from sgetools.services import Definition, Services, plan_dns
+
+services = Services(Cell())
+services.plan_add(Definition("twice", ["node1"], "ada", ["sleep", "600"])).apply()
+for plan in [services.plan_remove("twice"), services.plan_remove("twice")]:
+    plan.apply()
+plan_dns(services, "grid.corp.test", "head").steps[0].action(lambda undo: None)  # Then killed.
+services.plan_remove("dns").apply()"""
+    done = cluster.run(sys.executable, "-c", program)
+    assert (done.returncode, done.stderr, cluster.service("twice")) == (0, "", {})
+    assert "no sub-domain" in cluster.cli("dns", status=1).stderr
+
+
 def test_output_is_bounded_and_a_full_disk_stops_no_service(cluster):
     script = "head -c 35000000 /dev/zero; echo last; touch done-$(hostname); exec sleep 600"
     logs = cluster.sandbox.root / "state/node1/logs"

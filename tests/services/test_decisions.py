@@ -61,6 +61,12 @@ def test_wrong_files(tmp_path, text, complaint):
         load(tmp_path, text)
 
 
+def test_a_variable_given_beside_a_file_joins_its_own(tmp_path):
+    (tmp_path / "web.toml").write_text(FILE + 'environment = {A = "1", B = "2"}')
+    definition = load_definition(tmp_path / "web.toml", environment={"B": "3"})
+    assert definition.environment == {"A": "1", "B": "3"}
+
+
 @given(words=st.lists(TEXTS), check=TEXTS, value=TEXTS)
 def test_what_show_prints_is_read_back(tmp_path_factory, words, check, value):
     changes = {"command": ["x", *words], "check": check, "environment": {"A b": value}}
