@@ -84,7 +84,8 @@ def test_one_that_keeps_exiting_backs_off_and_tries_the_next_host(cluster):
     )
     add(cluster, "crash", script, "--no-wait")
     found = cluster.await_running("crash", "node2")
-    hosts, times = zip(*(line.split(":") for line in until(lambda: lines(cluster, "tries"))))
+    until(lambda: lines(cluster, "tries")[-1].startswith("node2"))
+    hosts, times = zip(*(line.split(":") for line in lines(cluster, "tries")))
     assert hosts == ("node1",) * 4 + ("node2",)
     assert float(times[3]) - float(times[2]) >= 1
     assert found["restarts"] == 4
@@ -97,7 +98,8 @@ def test_health_checks(cluster):
     limits = ("--check-failures", "2", "--max-restarts", "0")
     add(cluster, "checked", "exec sleep 600", *check, *limits)
     (cluster.sandbox.work / "sick-node1").touch()
-    assert "on node1, its check" in cluster.await_running("checked", "node2")["failure"]
+    assert "its check" in cluster.await_running("checked", "node2")["failure"]
+    assert "its check" in cluster.log_of("node1", "checked")
     cluster.cli("remove", "checked")
 
     hung = ("--check", "sleep 600", "--check-interval", "0.2", "--start-timeout", "0.5")
