@@ -10,7 +10,12 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from sgetools.core.errors import ConflictError, InputError, QmasterUnreachableError
+from sgetools.core.errors import (
+    ConflictError,
+    InputError,
+    NotAuthorizedError,
+    QmasterUnreachableError,
+)
 from sgetools.core.files import plan_write
 from sgetools.core.plan import OnUndo, Plan, Step, note
 from sgetools.core.render import render
@@ -95,7 +100,18 @@ def plan_qmaster(
         return plan + adding
 
     def hand_over(on_undo: OnUndo) -> None:
-        cell.runner.run("qconf", "-km")
+        is_refused = False
+
+        def keep_service() -> None:
+            if not is_refused:
+                raise ServiceError("the qmaster may be ending, so the service stays to take over")
+
+        on_undo(keep_service)
+        try:
+            cell.runner.run("qconf", "-km")
+        except NotAuthorizedError:
+            is_refused = True
+            raise
 
     # Last, when the service already waits for it: at no point is the cell left without either.
     ending = Step(

@@ -69,7 +69,16 @@ def test_a_private_spool_is_refused_and_the_licence_daemon_fails_over(cluster):
     cluster.run("mount", "-t", "tmpfs", "tmpfs", spool, host="node2", check=True)
     options = ("--hosts", "node2,head", "--yes", "--no-wait")
     assert "Share the" in cluster.cli("install", "qmaster", *options, host="node2", status=1).stderr
-    cluster.cli("install", "qmaster", *options)
+    # Interrupted as the old qmaster ends, it must not leave the cell without one.
+    path, qconf = cluster.sandbox.environ["PATH"], cluster.sandbox.work / "qconf"
+    qconf.write_text(
+        f'#!/bin/sh\nPATH="{path}"\n[ "$1" = -km ] || exec qconf "$@"\n'
+        'qconf -km; kill -TERM "$PPID"; exec sleep 600\n'
+    )
+    qconf.chmod(0o755)
+    environ = {"PATH": f"{qconf.parent}:{path}"}
+    done = cluster.cli("install", "qmaster", *options, env=environ, status=None)
+    assert "the service stays" in done.stderr
     assert "must share the qmaster's spool" in cluster.await_running("qmaster", "head")["failure"]
 
     assert "bootstrap" in cluster.cli("install", "license", status=None).stderr
