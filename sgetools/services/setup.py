@@ -7,7 +7,6 @@ import os
 import shlex
 import shutil
 import socket
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -20,7 +19,7 @@ import tomlkit
 
 from sgetools.core.errors import ConflictError, InputError
 from sgetools.core.files import StrPath, plan_write, read_text, write_atomically
-from sgetools.core.plan import OnUndo, Plan, Step, note
+from sgetools.core.plan import OnUndo, Plan, Step, note, stale
 from sgetools.engine.cell import Cell
 from sgetools.services import keys
 from sgetools.services.definition import host_names, short_name, split_list
@@ -68,8 +67,14 @@ def plan_init(
     are further hosts that may run an agent. The present host always gets keys.
     """
     planner = partial(_plan_init, cell, hosts, also, port, etcd)
+    plan = planner()
+
+    def require_current() -> None:
+        if str(planner()) != str(plan):
+            raise stale("the set-up of services")
+
     # In turns: one that failed would take away the authority on which another has built.
-    return dataclasses.replace(planner(), guards=(cell.config.locked,)).redone_by(planner)
+    return plan + Plan(checks=(require_current,), guards=(cell.config.locked,))
 
 
 def _plan_init(
@@ -231,14 +236,15 @@ def _plan_keys(target: KeyFiles, origin: Origin, make: _Files) -> Plan:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         require_root_only(target.folder.parent)  # In /tmp, another may have made it first.
         ca, pair = make()
-        # Whole or not at all.
-        with tempfile.TemporaryDirectory(dir=target.folder.parent) as scratch:
-            draft = KeyFiles(Path(scratch, "keys"))
-            draft.folder.mkdir(mode=0o700)
-            for path, data in zip((draft.ca, draft.certificate, draft.key), (ca, *pair)):
-                write_atomically(path, data, 0o600)
-            write_atomically(draft.record, origin.to_bytes(), 0o600)
-            draft.folder.rename(target.folder)
+        draft = KeyFiles(target.folder.with_name("draft"))  # Whole or not at all.
+        discard = partial(shutil.rmtree, draft.folder, ignore_errors=True)
+        discard()  # That of a run that was killed.
+        on_undo(discard)
+        draft.folder.mkdir(mode=0o700)
+        for path, data in zip((draft.ca, draft.certificate, draft.key), (ca, *pair)):
+            write_atomically(path, data, 0o600)
+        write_atomically(draft.record, origin.to_bytes(), 0o600)
+        draft.folder.rename(target.folder)
         on_undo(partial(shutil.rmtree, target.folder))
 
     return Plan((Step(f"write {target.folder}", write),))

@@ -63,8 +63,15 @@ def test_keys_are_private_and_a_rerun_changes_nothing(cluster):
 
 
 def test_two_who_set_up_at_once_agree(cluster):
+    def init(host):
+        if cluster.cli("init", *HOSTS, "--also", host, status=None).returncode:
+            cluster.cli("init", *HOSTS, "--also", host)  # The other has finished.
+
+    killed = cluster.sandbox.root / "state/node1/draft"
+    cluster.run("install", "-d", "-m", "700", killed / "left", check=True)
     with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda host: cluster.cli("init", *HOSTS, "--also", host), ("db1", "db2")))
+        list(pool.map(init, ("db1", "db2")))
+    assert not killed.exists()
     settings = load_settings(cluster.sandbox.cell)
     assert {"db1", "db2"} < set(settings.hosts)
     made = [KeyFiles(cluster.sandbox.root / "state" / host / "keys") for host in settings.hosts]
