@@ -54,14 +54,18 @@ def test_no_job_is_lost_rerun_or_given_a_used_id(cluster):
 
     cluster.boot("head")
     cluster.await_health()
-    (work / "finish").touch()
-    assert running.wait(timeout=90).succeeded
-    assert (work / "runs").read_text() == "started\n"
     assert (cell.common / "act_qmaster").read_text() == "node1\n"
     # The head died while the execds were being restarted, and none is the worse for it.
     until(lambda: not any(queue.state for queue in cell.queue_instances()))
     execd_log = (sandbox.root / "spool/execd/node2/messages").read_text()
     assert len(re.findall("starting up", execd_log)) > 1
+
+    # An execd sees its predecessor's jobs end once a minute, or as it starts: a move restarts it.
+    (work / "finish").touch()
+    until(lambda: not any(p.name() == "sge_shepherd" for p in sandbox.processes("node2")))
+    cluster.cli("move", "qmaster", "head")
+    assert running.wait(timeout=90).succeeded
+    assert (work / "runs").read_text() == "started\n"
 
 
 def test_a_private_spool_is_refused_and_the_licence_daemon_fails_over(cluster):
