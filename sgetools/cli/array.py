@@ -13,7 +13,6 @@ from sgetools.cli import array_report, options
 from sgetools.cli.array_input import input_options, take_rows
 from sgetools.cli.output import print_json, print_text, say
 from sgetools.cli.submit import place_options, request_options, with_licenses
-from sgetools.core.units import parse_duration
 from sgetools.engine.cell import Cell
 
 _COUNT = click.IntRange(min=1)
@@ -107,13 +106,13 @@ def status(run: str, show_all: bool, as_json: bool, as_csv: bool, verbatim: bool
 
 @array.command()
 @_run
-@click.option("--timeout", metavar="DURATION", help="Give up after this long.")
-def wait(run: str, timeout: str | None) -> None:
+@click.option("--timeout", type=options.Duration(), help="Give up after this long.")
+def wait(run: str, timeout: float | None) -> None:
     """Wait for the array, and exit 0 only if every row succeeded. Ctrl-C leaves it running.
 
     Example: sgetools array wait 4211
     """
-    sys.exit(array_report.follow(Run(run), None if timeout is None else parse_duration(timeout)))
+    sys.exit(array_report.follow(Run(run), timeout))
 
 
 @array.command()

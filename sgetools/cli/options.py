@@ -18,7 +18,7 @@ TRAILING_COMMAND = {"allow_interspersed_args": False}
 """For commands that end in CMD ARG...: options after CMD are CMD's own."""
 
 
-class Duration(click.ParamType):
+class Duration(click.ParamType):  # type: ignore[type-arg, unused-ignore]
     """Seconds, given as `90`, `90m` or `1:30:00`."""
 
     name = "duration"

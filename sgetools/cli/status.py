@@ -14,7 +14,7 @@ from sgetools.admin.job_list import STATES, JobList, JobSummary
 from sgetools.cli import options
 from sgetools.cli.name_list import name_list
 from sgetools.cli.output import local_time, print_json, print_table, say
-from sgetools.core.units import format_size, parse_duration
+from sgetools.core.units import format_size
 from sgetools.engine.job_rows import JobRow
 
 if TYPE_CHECKING:
@@ -30,9 +30,11 @@ if TYPE_CHECKING:
 @name_list("--host", "hosts", help="Only jobs with a slot on these hosts.")
 @click.option("--summary", is_flag=True, help="One line for each job or array, counting its tasks.")
 @click.option("-w", "--watch", is_flag=True, help="Go on until Ctrl-C, or until the IDs have left.")
-@click.option("--interval", metavar="TIME", help="Between polls of --watch.  [default: 5s]")
+@click.option(
+    "--interval", type=options.Duration(), help="Between polls of --watch.  [default: 5s]"
+)
 @options.as_json
-def jobs(summary: bool, watch: bool, interval: str | None, as_json: bool, **filters: Any) -> None:
+def jobs(summary: bool, watch: bool, interval: float | None, as_json: bool, **filters: Any) -> None:
     """List the jobs. Names, queues and hosts may be patterns such as 'wing*'.
 
     \b
@@ -40,7 +42,7 @@ def jobs(summary: bool, watch: bool, interval: str | None, as_json: bool, **filt
       sgetools jobs --user ada --state pending,error --json
       sgetools jobs --summary --watch
     """
-    if interval and not watch:
+    if interval is not None and not watch:
         raise click.UsageError("--interval goes with --watch")
     listing = JobList(**filters)
     read = listing.summaries if summary else listing.rows
@@ -48,7 +50,7 @@ def jobs(summary: bool, watch: bool, interval: str | None, as_json: bool, **filt
     if not watch:
         show(read())
         return
-    for found in listing.watch(read, parse_duration(interval or "5")):
+    for found in listing.watch(read, 5 if interval is None else interval):
         if sys.stdout.isatty() and not as_json:
             click.clear()
         say(f"As of {datetime.now():%H:%M:%S}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sgetools.core.errors import SgeToolsError
+from sgetools.core.errors import SgeToolsError, how_to_install
 
 
 class ServiceError(SgeToolsError):
@@ -22,6 +22,4 @@ def missing_extra() -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise ServiceError(
-            f"services need {error.name}: pip install 'sgetools[services]'"
-        ) from None
+        raise ServiceError(f"services need {error.name}: {how_to_install('services')}") from None

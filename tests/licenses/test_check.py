@@ -274,4 +274,4 @@ def test_run_outside_a_job_tries_again_in_place(options, script, runs, status):
 @pytest.mark.parametrize("words", ["run --pause", "serve --interval", "bootstrap --timeout"])
 def test_seconds_that_are_no_number_are_refused(words):
     done = subprocess.run([*SGETOOLS, "license", *words.split(), "nan"], capture_output=True)
-    assert (done.returncode, b"not a number of seconds" in done.stderr) == (2, True)
+    assert (done.returncode, b"not a duration" in done.stderr) == (2, True)
