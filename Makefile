@@ -24,8 +24,9 @@ AS_ABLE_USER = $$(unshare --user --map-root-user --net true 2>/dev/null || echo 
 demo: $(VENV)/installed
 	@$(AS_ABLE_USER) env PATH="$(BIN):$$PATH" sgetools sandbox run --nodes 3 -- sh scripts/demo.sh
 
+# The tests mostly wait for Grid Engine, so there are more workers than cores.
 test: lint
-	$(AS_ROOT) "$(BIN)/pytest" -q -p no:cacheprovider -n 4 --dist loadfile $(ARGS)
+	$(AS_ROOT) "$(BIN)/pytest" -q -p no:cacheprovider -n 8 --dist loadgroup $(ARGS)
 
 lint: $(VENV)/installed-dev
 	"$(BIN)/ruff" check .

@@ -21,6 +21,15 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests share one worker, for its fixtures. The docs' pages share nothing."""
+    for item in items:
+        if item.originalname != "test_examples":
+            group = item.nodeid.partition("::")[0]
+            item.add_marker(pytest.mark.xdist_group(group))
+
+
 @pytest.fixture(autouse=True)
 def no_outside_cell(monkeypatch):
     """A cell that the machine has must never be reached."""

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -66,8 +67,12 @@ def sandbox_init(root):
 
 def sandbox_process(sandbox, name):
     """A daemon of this sandbox, and of no other."""
-    (found,) = (child for child in sandbox_init(sandbox.root).children() if child.name() == name)
-    return found
+    found = []
+    for child in sandbox_init(sandbox.root).children():
+        with suppress(psutil.NoSuchProcess):
+            found += [child] if child.name() == name else []
+    (only,) = found
+    return only
 
 
 def is_gone(process):

@@ -76,5 +76,5 @@ def test_a_caller_who_is_no_manager(sge_sandbox, cell, from_wheel):
         assert (done.returncode, "qconf -am nobody" in done.stderr) == (1, True), done.stderr
     code = "import sgetools; sgetools.Cell().config.change('queue', 'all.q', slots=1)"
     done = sge_sandbox.run([*AS_NOBODY, from_wheel.with_name("python"), "-c", code])
-    assert "NotAuthorizedError: this needs a Grid Engine manager" in done.stderr
+    assert "NotAuthorizedError: queue all.q: this needs a Grid Engine manager" in done.stderr
     assert sge_sandbox.run([*AS_NOBODY, from_wheel, "submit", "--wait", "true"]).returncode == 0
