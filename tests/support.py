@@ -67,12 +67,17 @@ def sandbox_init(root):
 
 def sandbox_process(sandbox, name):
     """A daemon of this sandbox, and of no other."""
+    (found,) = named(sandbox_init(sandbox.root).children(), name)
+    return found
+
+
+def named(processes, name):
+    """Any of them may have ended since it was listed."""
     found = []
-    for child in sandbox_init(sandbox.root).children():
+    for process in processes:
         with suppress(psutil.NoSuchProcess):
-            found += [child] if child.name() == name else []
-    (only,) = found
-    return only
+            found += [process] if process.name() == name else []
+    return found
 
 
 def is_gone(process):

@@ -31,8 +31,8 @@ log = logging.getLogger(__name__)
 MOVES_A_ROUND = 50
 _BATCH = 500
 _REFUSAL_REST = 60
-# qalter splits at the first four. qstat's XML has the others in place of what the owner wrote.
-_ALTERED = re.compile(r"""[\s,"']|%lt;|\ufffd""")
+# qalter splits at the first four. qstat's XML has the last for a byte that is not UTF-8.
+_ALTERED = re.compile(r"""[\s,"']|\ufffd""")
 
 
 class Choice(NamedTuple):

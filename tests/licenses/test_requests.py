@@ -161,11 +161,14 @@ def test_a_job_that_is_put_off_is_not_in_the_way(local, daemon, start):
 def test_a_request_that_qstat_garbles_is_not_written_back(local, daemon):
     occupy(local, "fluent:30")
     options = ["-ac", "sgetools_licenses_v1=fluent:1|ansys:1", "-w", "n", "-b", "y"]
-    for value in ("a<b|lx*", os.fsdecode(b"\xff|lx*")):
+    for value in ("a<b", os.fsdecode(b"\xff|lx*")):
         local.runner.run("qsub", *options, "-l", f"fluent=1,arch={value}", "true")
-    wait_until(lambda: daemon.step() and len(daemon.status.problems) == 2)
-    assert all("its request for arch" in problem for problem in daemon.status.problems)
-    assert all("fluent" in dict(job.requests) for job in local.jobs(requests=True))
+    (problem,) = wait_until(lambda: daemon.step() and daemon.status.problems)
+    assert "its request for arch" in problem
+    moved, stayed = sorted(local.jobs(state="pending", requests=True))
+    assert dict(moved.requests) == {"ansys": "1", "arch": "a<b"}
+    assert "arch=a<b" in local.runner.run("qstat", "-j", str(moved.id)).said
+    assert "fluent" in dict(stayed.requests)
 
 
 def test_only_this_cells_licences_are_taken_from_a_context(local, daemon):

@@ -17,11 +17,12 @@ from sgetools.sandbox.layout import USERS
 pytestmark = needs_root  # Only root's Grid Engine gives jobs an additional group id.
 
 
-def marked(sandbox, mark):
+def marked(sandbox, mark, doing=""):
     found = []
     for process in sandbox_init(sandbox.root).children(recursive=True):
         with suppress(psutil.Error):
-            if mark in process.cmdline() and "escape.sh" not in " ".join(process.cmdline()):
+            line = " ".join(words := process.cmdline())
+            if mark in words and doing in line and "escape.sh" not in line:
                 found.append(process)
     return found
 
@@ -79,7 +80,7 @@ def test_another_job_and_a_login_shell_of_the_same_user_live_on(sge_sandbox, cel
     with login_shell(sge_sandbox, "node2", "login") as shell:
         doomed = start_escapes(sge_sandbox, "mpich", "doomed", "stay")
         other = start_escapes(sge_sandbox, "mpich", "spared", "leave")
-        lasting = [p for p in marked(sge_sandbox, "spared") if "sleep 5" in " ".join(p.cmdline())]
+        lasting = marked(sge_sandbox, "spared", "sleep 5")
         doomed.delete()
         wait_until(lambda: not marked(sge_sandbox, "doomed"))
         assert sum(process.is_running() for process in lasting) >= 12
@@ -216,8 +217,8 @@ def test_reap_lists_then_kills_only_what_ended_jobs_left(sge_fresh_sandbox, monk
         assert all(orphan["killed"] for orphan in reap(sandbox, "node2", "--kill"))
         assert shell.poll() is None
     assert len(marked(sandbox, "running")) >= 5 * 3
-    survivors = [p for p in marked(sandbox, "ended") if "sleep 5" in " ".join(p.cmdline())]
-    assert len(survivors) == 4  # Those of node3.
+    # Those of node3. For a moment, one that has just forked counts twice.
+    survivors = wait_until(lambda: len(found := marked(sandbox, "ended", "sleep 5")) == 4 and found)
 
     sandbox_process(sandbox, "sge_qmaster").kill()
     refused = sandbox.run([*SGETOOLS, "reap", "--kill"], host="node3")

@@ -1,5 +1,5 @@
 import pytest
-from support import is_gone, needs_root, wait_until
+from support import is_gone, named, needs_root, wait_until
 
 from sgetools.core.errors import InputError, QmasterUnreachableError
 
@@ -15,7 +15,7 @@ def test_cut_off_kill_and_restart(sge_fresh_sandbox):
         )
 
     sandbox.spawn(["sleep", "600"], host="node1")
-    wait_until(lambda: "sleep" in [process.name() for process in sandbox.processes("node1")])
+    wait_until(lambda: named(sandbox.processes("node1"), "sleep"))
     daemons, others = sandbox.processes("node1"), sandbox.processes("node2")
     sandbox.cut_off("node1")
     assert (answers("node1"), answers("node2")) == (False, True)

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 from services.cluster import NODES, Witness, running_cluster, until
-from support import needs_root, wait_running
+from support import named, needs_root, wait_running
 
 from sgetools import TaskRange
 from sgetools.engine.closing import closed_hosts
@@ -87,7 +87,7 @@ def test_only_a_lost_hosts_rerunnable_jobs_are_requeued(cluster):
 
     # These hosts and their jobs live on: one without its execd, one with a frozen execd and agent.
     for host, harm in (("node2", "kill"), ("node3", "suspend")):
-        getattr(next(p for p in sandbox.processes(host) if p.name() == "sge_execd"), harm)()
+        getattr(named(sandbox.processes(host), "sge_execd")[0], harm)()
     cluster.agent("node3").suspend()
     cell.disable("all.q@node2,all.q@node3")
     sandbox.kill_host("node4")

@@ -3,7 +3,7 @@ import re
 
 import pytest
 from services.cluster import running_cluster, until
-from support import is_gone, needs_root, wait_running
+from support import is_gone, named, needs_root, wait_running
 
 pytestmark = [needs_root, pytest.mark.timeout(400)]
 INSTALL = ("install", "qmaster", "--hosts", "head,node1", "--failover-interval", "5")
@@ -28,7 +28,7 @@ def test_no_job_is_lost_rerun_or_given_a_used_id(cluster):
     script = "echo started >>runs; until [ -e finish ]; do sleep 0.1; done"
     running = cell.submit(["sh", "-c", script], cwd=work, rerun=True, queue="all.q@node2")
     wait_running(running)
-    (unguarded,) = (p for p in sandbox.processes("head") if p.name() == "sge_qmaster")
+    (unguarded,) = named(sandbox.processes("head"), "sge_qmaster")
 
     (cell.common / "shadow_masters").write_text("node1\n")
     assert "sge_shadowd" in cluster.cli(*INSTALL, "--yes", status=1).stderr
@@ -62,7 +62,7 @@ def test_no_job_is_lost_rerun_or_given_a_used_id(cluster):
 
     # An execd sees its predecessor's jobs end once a minute, or as it starts: a move restarts it.
     (work / "finish").touch()
-    until(lambda: not any(p.name() == "sge_shepherd" for p in sandbox.processes("node2")))
+    until(lambda: not named(sandbox.processes("node2"), "sge_shepherd"))
     cluster.cli("move", "qmaster", "head")
     assert running.wait(timeout=90).succeeded
     assert (work / "runs").read_text() == "started\n"
