@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import os
 import stat
 import tempfile
@@ -78,6 +77,8 @@ def plan_write(path: Path, text: str, mode: int = 0o644) -> Plan:
     action = partial(_change, path, (data, mode))
     step = Step(f"write {path}", action)
     if before is not None:
+        import difflib
+
         old_lines = before[0].decode(errors="replace").splitlines()
         diff = difflib.unified_diff(old_lines, text.splitlines(), n=1, lineterm="")
         step = Step(f"rewrite {path}", action, "\n".join(list(diff)[2:]))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from sgetools.core.errors import unknown
 from sgetools.core.files import StrPath
@@ -21,14 +21,16 @@ from sgetools.engine.hosts import (
 )
 from sgetools.engine.job import DONE, Job, delete_all, wait_for
 from sgetools.engine.job_rows import JobRow
-from sgetools.engine.qrsh import CommandResult, RemoteCommand, Session
 from sgetools.engine.qstat import job_details, list_jobs, qstat
-from sgetools.engine.qsub import Submission
 from sgetools.engine.request import HasId, JobRequest, job_id
 from sgetools.engine.results import JobResult, of_latest_job
 from sgetools.engine.runner import Launcher, Runner
 from sgetools.engine.waiting import Watcher
 from sgetools.engine.watched import Watched
+
+if TYPE_CHECKING:
+    from sgetools.engine.qrsh import CommandResult, RemoteCommand, Session
+    from sgetools.engine.qsub import Submission
 
 _STATES = {"all": "a", "pending": "p", "started": "rs"}
 
@@ -114,6 +116,8 @@ class Cell:
         self, command: Sequence[StrPath], request: JobRequest | None = None, **options: Any
     ) -> Submission:
         """Check a job and make its script, without submitting it."""
+        from sgetools.engine.qsub import Submission
+
         return Submission(self.runner, self._watcher, command, _request(request, options))
 
     def job(self, job: int | HasId, *, tasks: TaskRange | None = None) -> Job:
@@ -153,7 +157,7 @@ class Cell:
         **options: Any,
     ) -> CommandResult:
         """Run a command through qrsh as soon as a slot is free, and return what it printed."""
-        return RemoteCommand(self.runner, command, _request(request, options)).run(stdin, timeout)
+        return self._remote(command, _request(request, options)).run(stdin, timeout)
 
     def session(
         self,
@@ -164,8 +168,13 @@ class Cell:
         **options: Any,
     ) -> Session:
         """Start an interactive program through qrsh. `timeout` limits the wait for a slot."""
-        remote = RemoteCommand(self.runner, command, _request(request, options))
+        remote = self._remote(command, _request(request, options))
         return remote.open_session(timeout)
+
+    def _remote(self, command: Sequence[StrPath], request: JobRequest) -> RemoteCommand:
+        from sgetools.engine.qrsh import RemoteCommand
+
+        return RemoteCommand(self.runner, command, request)
 
 
 def _request(request: JobRequest | None, options: Mapping[str, Any]) -> JobRequest:

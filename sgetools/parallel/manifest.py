@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from sgetools.core.errors import InputError
-from sgetools.core.files import plan_write, read_text
+from sgetools.core.files import plan_write
 from sgetools.core.plan import Plan
+from sgetools.core.records import read_record
 
 MANIFEST = "sgetools-pe.json"
 MANIFEST_VERSION = 1
@@ -35,16 +35,8 @@ class Manifest:
 
 
 def read_manifest(folder: Path) -> Manifest | None:
-    path = folder / MANIFEST
-    try:
-        stored = json.loads(read_text(path))
-        if stored.pop("version") > MANIFEST_VERSION:
-            raise InputError(f"{path} is from a later sgetools: upgrade this one")
-        return Manifest(**stored)
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    except (json.JSONDecodeError, AttributeError, KeyError, TypeError):
-        raise InputError(f"{path} is damaged: delete it, and install with --replace") from None
+    remedy = "delete it, and install with --replace"
+    return read_record(folder / MANIFEST, MANIFEST_VERSION, lambda keys: Manifest(**keys), remedy)
 
 
 def installed_in(pe: Mapping[str, str]) -> tuple[Path, Manifest] | None:
