@@ -35,12 +35,19 @@ def print_json(data: object) -> None:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    cells = [["-" if cell in (None, "") else str(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(headings, *cells)]
-    layout = "  ".join(f"{{:{width}}}" for width in widths)
-    heading, *lines = (layout.format(*row).rstrip() for row in [headings, *cells])
+    columns = map(_aligned, zip(headings, *rows))
+    heading, *lines = map(str.rstrip, map("  ".join, zip(*columns)))
     click.secho(heading, bold=True, color=False if os.environ.get("NO_COLOR") else None)
-    print_text("".join(f"{printable(line)}\n" for line in lines))
+    print_text("\n".join([*map(printable, lines), ""]))
+
+
+def _aligned(column: Sequence[object]) -> list[str]:
+    """Each different text is padded once, since long tables repeat most of theirs."""
+    texts = ["" if cell is None else str(cell) for cell in column]
+    shown = {text: text or "-" for text in set(texts)}
+    width = max(map(len, shown.values()))
+    padded = {text: face.ljust(width) for text, face in shown.items()}
+    return list(map(padded.__getitem__, texts))
 
 
 def printable(text: str) -> str:
