@@ -14,7 +14,7 @@ GLOBUS_PACKAGES = openssl globus-gatekeeper globus-gram-job-manager globus-gram-
 BIN = $(abspath $(VENV))/bin
 get_packages = $(if $(filter yes,$(SYSTEM_PACKAGES)),sh scripts/system-packages.sh $(1),true)
 # Tests and benchmarks run jobs as several users, which takes root.
-AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo env -u SUDO_USER -u SUDO_UID PYTHONDONTWRITEBYTECODE=1)
+AS_ROOT = sh scripts/as-root.sh
 # Where ordinary users may not make namespaces, as on Ubuntu 24.04, the sandbox needs sudo.
 AS_ABLE_USER = $$(unshare --user --map-root-user --net true 2>/dev/null || echo $(AS_ROOT))
 

@@ -37,6 +37,7 @@ def no_outside_cell(monkeypatch):
         if name != "SGE_ROOT":  # The sandbox may need it to find the binaries.
             monkeypatch.delenv(name)
     monkeypatch.setenv("SGE_CELL", "no-such-cell")
+    monkeypatch.chdir("/")  # Root may not submit from a checkout that is another user's.
 
 
 @pytest.fixture
