@@ -1,4 +1,4 @@
-"""Ctrl-C, SIGTERM and SIGHUP, for work that has to be undone before the process ends."""
+"""Ctrl-C, SIGTERM and SIGHUP, for work that has to be undone or a program that must hear them."""
 
 from __future__ import annotations
 
@@ -29,6 +29,16 @@ def interruptions_deferred() -> Iterator[list[int]]:
     finally:
         for number in received:
             signal.raise_signal(number)
+
+
+@contextmanager
+def signals_held() -> Iterator[list[int]]:
+    """Gives those to pass on. Grid Engine's warnings and Ctrl-C reach the whole group anyway."""
+    shared = (signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2, signal.SIGXCPU)
+    received: list[int] = []
+    heeded = [n for n in (*_ENDINGS, *shared) if signal.getsignal(n) != signal.SIG_IGN]
+    with _handled(heeded, lambda number: None if number in shared else received.append(number)):
+        yield received
 
 
 @contextmanager

@@ -13,8 +13,8 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from sgetools.core.errors import InputError
+from sgetools.core.interruptions import signals_held
 from sgetools.core.process import shell_status
-from sgetools.core.signals import signals_held
 from sgetools.licenses import requeue
 
 log = logging.getLogger(__name__)

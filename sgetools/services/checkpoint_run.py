@@ -11,8 +11,8 @@ from contextlib import suppress
 
 from sgetools.core.errors import InputError, SupersededError
 from sgetools.core.files import StrPath
+from sgetools.core.interruptions import signals_held
 from sgetools.core.process import shell_status
-from sgetools.core.signals import signals_held
 from sgetools.services.checkpoint_store import ATTEMPT_VARIABLE, Checkpoints
 
 log = logging.getLogger(__name__)
