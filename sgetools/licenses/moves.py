@@ -20,6 +20,7 @@ from sgetools.engine.job_rows import JobRow
 from sgetools.engine.qstat import qstat
 from sgetools.engine.request import CHOICES_KEY
 from sgetools.engine.runner import Runner
+from sgetools.engine.times import parse_time
 from sgetools.engine.xml import parse_xml
 from sgetools.licenses.count import Count
 from sgetools.licenses.requests import parse_request
@@ -146,8 +147,8 @@ class Mover:
         job = str(waiter.id)
         answer = qstat(self._runner, "-j", job)
         found = re.search(rb"<JB_execution_time>(-?[0-9]+)", answer)
-        start = int(found[1]) if found else 0
-        start += 2**32 if start < 0 else 0  # From 2038 on, qstat prints it with a sign.
+        earliest = parse_time(found[1].decode()) if found else None
+        start = earliest.timestamp() if earliest else 0
         if start > max(time.time(), self._paused.get(waiter.id, 0)):
             # Its owner has put it off. It must not use up the room of those behind it.
             self._refused[waiter.id] = min(start, time.time() + _REFUSAL_REST), ""
